@@ -73,7 +73,7 @@ linters:
             - {pkg: github.com/icefence/icefence/internal/config, desc: "below the wiring, take only the values needed"}
         pure:
           files:
-            - "${base-path}/internal/protocol/{ledger,round,claim,pause,health,maintenance,metadata,guard,order}/**"
+            - "${base-path}/internal/protocol/{ledger,round,claim,pause,health,maintenance,metadata,guard,order,keyed}/**"
             - "${base-path}/internal/status/**"
             - "${base-path}/internal/record/{pipeline,decode,partition,route,shape,schema,column,spec}/**"
             - "!$test"
@@ -160,7 +160,7 @@ linters:
     rules:
       - linters: [forbidigo]
         text: pure package
-        path-except: ^(internal/status|internal/protocol/(ledger|round|claim|pause|health|maintenance|metadata|guard|order)|internal/record/(pipeline|decode|partition|route|shape|schema|column|spec))/
+        path-except: ^(internal/status|internal/protocol/(ledger|round|claim|pause|health|maintenance|metadata|guard|keyed|order)|internal/record/(pipeline|decode|partition|route|shape|schema|column|spec))/
       - linters: [forbidigo, unparam]
         path: _test\.go$
       # Only names outside internal/ are a promise that needs a comment each.

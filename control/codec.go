@@ -18,7 +18,7 @@ var eventTypes = indexByType(
 	&Commit{}, &Elected{}, &Resigned{}, &Heartbeat{}, &RoundStarted{}, &Committing{}, &Committed{}, &Dropped{},
 	&KnownTables{}, &Announce{}, &Resume{}, &Report{}, &FileList{}, &MoveRequest{}, &Moving{}, &MoveResult{},
 	&Pause{}, &Unpause{}, &Fenced{}, &StatusRequest{}, &StatusReport{},
-	&Rewrite{}, &Rewritten{}, &UpkeepRequest{}, &UpkeepResult{},
+	&Rewrite{}, &Rewritten{}, &UpkeepRequest{}, &UpkeepResult{}, &Resolve{}, &Resolved{},
 )
 
 func indexByType(events ...Event) map[string]reflect.Type {

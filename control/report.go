@@ -56,6 +56,8 @@ type TableFiles struct {
 	UUID  string `json:"uuid"`
 	// DeadLetters marks a dead-letter table, which holds the records that did not fit their own table.
 	DeadLetters bool `json:"dead_letters,omitempty"`
+	// Key is set for a keyed table, whose files then include its key files. Rows counts only the rows of data files.
+	Key *Key `json:"key,omitempty"`
 	// Starts holds the table's ledger for each partition where the worker skipped to it.
 	// Elsewhere the table's rows start at the range's From.
 	Starts Offsets `json:"starts,omitempty"`
@@ -96,10 +98,22 @@ type FileList struct {
 	Files []File `json:"files"`
 }
 
-// File describes one Parquet file well enough to add it to a table without opening it.
+// The values of [File.Content].
+const (
+	ContentData = "data"
+	// ContentKeys is a key file: a report's deletes and truncates of a keyed table. No snapshot names it.
+	ContentKeys = "keys"
+	// ContentPositionDeletes is a position delete file, or a deletion vector in a Puffin file. Rows counts its
+	// positions.
+	ContentPositionDeletes = "position_deletes"
+	// ContentRemoved names a data file of the table or of a report, none of whose rows is left. Only Path is set.
+	ContentRemoved = "removed"
+)
+
+// File describes one file well enough to add it to a table without opening it.
 type File struct {
 	Path string `json:"path"`
-	// Content is "data".
+	// Content is one of the Content constants.
 	Content  string `json:"content"`
 	SchemaID int    `json:"schema_id"`
 	SpecID   int    `json:"spec_id"`
@@ -110,6 +124,11 @@ type File struct {
 	Bytes        int64         `json:"bytes"`
 	SplitOffsets []int64       `json:"split_offsets,omitempty"`
 	Columns      []ColumnStats `json:"columns,omitempty"`
+	// ReferencedDataFile is the one data file that position deletes apply to. It is empty if they may apply to several.
+	ReferencedDataFile string `json:"referenced_data_file,omitempty"`
+	// ContentOffset and ContentBytes locate a deletion vector in its file. ContentBytes is 0 for any other file.
+	ContentOffset int64 `json:"content_offset,omitempty"`
+	ContentBytes  int64 `json:"content_bytes,omitempty"`
 }
 
 // ColumnStats holds Iceberg's metrics for one leaf column of a [File]. What is nil is unknown.

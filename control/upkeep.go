@@ -5,7 +5,7 @@ package control
 const FeatureRowFilter = "row_filter"
 
 // Features returns the entries of [Header.Requires] that this release knows.
-func Features() []string { return []string{FeatureRowFilter} }
+func Features() []string { return []string{FeatureRowFilter, FeatureKeyed} }
 
 // Requires returns the features that a worker must have announced to get the task.
 func (t RewriteTask) Requires() (features []string) {

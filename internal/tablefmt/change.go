@@ -15,6 +15,10 @@ const (
 	ChangePosition = "position"
 	// ChangeUnchanged lists the columns whose values the source did not send.
 	ChangeUnchanged = "unchanged"
+	// ChangeLogPosition, in a mirror, holds bytes that sort in the order of the database's log.
+	ChangeLogPosition = "log_position"
+	// ChangeInherited, in a mirror, says which record supplied each value that the row's own record left out.
+	ChangeInherited = "inherited"
 )
 
 // ChangePath returns the full name of a field of the change column.

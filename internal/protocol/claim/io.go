@@ -133,6 +133,28 @@ type Rewrote struct {
 	Lasting bool
 }
 
+// Resolve asks for a keyed table's task to be carried out in the background, in place of any task for that table. Any
+// number of [Indexing] inputs may come before its result, which is [Resolved].
+type Resolve struct{ Task control.ResolveTask }
+
+// AbandonResolve gives up a table's task. Its result, if one still comes, is ignored.
+type AbandonResolve struct{ Table string }
+
+// Indexing says how far a task has come with the files that its index lacked.
+type Indexing struct {
+	Table, Task string
+	Progress    control.IndexProgress
+}
+
+// Resolved is the result of [Resolve]. Without an error, every file is durable.
+type Resolved struct {
+	Table, Task string
+	Resolution  control.Resolution
+	Err         error
+	// Stop and BadFiles are as in [control.Resolved].
+	Stop, BadFiles bool
+}
+
 // Fault says how bad a [Faulted] is.
 type Fault int
 
@@ -187,6 +209,8 @@ func (Consumed) input() {}
 func (Faulted) input()  {}
 func (Flushed) input()  {}
 func (Rewrote) input()  {}
+func (Indexing) input() {}
+func (Resolved) input() {}
 
 func (HandedOver) effect() {}
 func (Stopped) effect()    {}
@@ -201,3 +225,6 @@ func (Cut) effect()        {}
 func (Release) effect()    {}
 func (Rewrite) effect()    {}
 func (Abandon) effect()    {}
+
+func (Resolve) effect()        {}
+func (AbandonResolve) effect() {}

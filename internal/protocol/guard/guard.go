@@ -25,6 +25,24 @@ const (
 	StoredFrontier  Guard = "rule 6: the frontier in one table waits for the other tables"
 )
 
+// The guards of the rules for keyed tables.
+const (
+	Rank               Guard = "keyed rule 1: across partitions, the later record wins"
+	RememberDeletes    Guard = "keyed rule 1: a row must beat the remembered deletes"
+	ResolveAgain       Guard = "keyed rule 2: a successor resolves decided reports again"
+	ExactBase          Guard = "keyed rule 3: a resolution commits only onto its own snapshot"
+	ExactReports       Guard = "keyed rule 3: a resolution commits only with its own reports"
+	SnapshotDecides    Guard = "keyed rule 4: only the snapshot says whether a row is live"
+	IndexLiveFiles     Guard = "keyed rule 4: every live file is indexed before an answer"
+	KeepEarlierDeletes Guard = "keyed rule 5: a new delete file contains the earlier deletes"
+	DeletesFirst       Guard = "keyed rule 6: the deletes table takes a report first"
+	HeedBelowLedger    Guard = "keyed rule 6: only remembered deletes below the ledger count"
+	Carry              Guard = "keyed rule 7: a rewrite carries the positions that died meanwhile"
+	CarryShrunk        Guard = "keyed rule 7: a rewrite is given up if an input's deletes have shrunk"
+	OneAtATime         Guard = "keyed rule 8: upkeep waits for the resolution in flight"
+	OneKey             Guard = "keyed rule 9: a report with another key stops the table"
+)
+
 // The other guards.
 const (
 	Pause          Guard = "a paused topic's reports are rejected"

@@ -25,6 +25,11 @@ type Head struct {
 	// topic>.<consumer group>".
 	Connectors []string
 	Upkeep     Upkeep
+	// SnapshotID is the branch's current snapshot, or 0 if it has none. HasRows says that it has a live data file.
+	// These and FormatVersion are as loaded: a commit does not update them.
+	SnapshotID    int64
+	HasRows       bool
+	FormatVersion int
 	// Version is the destination's own handle on the loaded metadata. Only the destination looks inside.
 	Version any
 }
@@ -66,6 +71,8 @@ type Step struct {
 	Append *Append
 	// Publish is the only step that an archive takes.
 	Publish *Publish
+	// Resolution follows the appends of a keyed table, and is the last step of its change.
+	Resolution *control.Resolution
 
 	// Each of the following steps is alone in its change.
 

@@ -26,8 +26,10 @@ type State struct {
 	ValidThroughMs int64 `json:"valid_through_ms,omitempty"`
 	// CutoffMs never falls. The table refuses the group's files that were created before it, so that
 	// orphans can be deleted.
-	CutoffMs int64            `json:"cutoff_ms,omitempty"`
-	Topics   map[string]Topic `json:"topics"`
+	CutoffMs int64 `json:"cutoff_ms,omitempty"`
+	// Key is set for a keyed table. It changes only while the table has no rows, and is never modified in place.
+	Key    *control.Key     `json:"key,omitempty"`
+	Topics map[string]Topic `json:"topics"`
 }
 
 // Topic is a table's progress in one topic.
@@ -83,6 +85,10 @@ func (s State) Encode() string {
 	if order.Any(s.Topics, func(topic Topic) bool { return len(topic.Gaps) > 0 }) {
 		requires = append(requires, requiresGaps)
 	}
+	// A release that does not know keys would append a second row for a key.
+	if s.Key != nil {
+		requires = append(requires, control.FeatureKeyed)
+	}
 	return mustMarshal(storedState{Version: version, Requires: requires, State: s})
 }
 
@@ -90,7 +96,9 @@ func (s State) Encode() string {
 func Decode(text string) (State, error) {
 	var stored storedState
 	err := json.Unmarshal([]byte(text), &stored)
-	stored.Requires = slices.DeleteFunc(stored.Requires, func(feature string) bool { return feature == requiresGaps })
+	stored.Requires = slices.DeleteFunc(stored.Requires, func(feature string) bool {
+		return feature == requiresGaps || feature == control.FeatureKeyed
+	})
 	switch {
 	case len(stored.Requires) > 0:
 		return State{}, &UnmetError{Requires: stored.Requires}

@@ -27,6 +27,16 @@ type Pipeline struct {
 	Tombstones string
 	// Unwrap is [UnwrapDebezium] or empty.
 	Unwrap string
+	// Key holds the paths of the key's columns, and Order is the path of the column that decides between a key's
+	// records. Mirror is [MirrorDebezium] or empty; with no Key, it takes the key from each record's key. These and the
+	// next two are hashed only if set.
+	Key    []string `json:",omitempty"`
+	Order  string   `json:",omitempty"`
+	Mirror string   `json:",omitempty"`
+	// DeletesTable is the name of a keyed table's deletes table, or a template for it.
+	DeletesTable string `json:",omitempty"`
+	// NullUnavailable stores NULL for a value that an update left out and that no earlier row has, instead of stopping.
+	NullUnavailable bool `json:",omitempty"`
 	// DebeziumDecimals is one of the Decimals constants. It is hashed only if set.
 	DebeziumDecimals string `json:",omitempty"`
 	// When and DropIf are CEL expressions that have been checked, or empty.
@@ -91,8 +101,14 @@ const (
 	TombstonesStop = "stop"
 )
 
-// UnwrapDebezium is a value of [Pipeline.Unwrap].
-const UnwrapDebezium = "debezium"
+// UnwrapDebezium is a value of [Pipeline.Unwrap], and MirrorDebezium is a value of [Pipeline.Mirror].
+const (
+	UnwrapDebezium = "debezium"
+	MirrorDebezium = "debezium"
+)
+
+// Keyed reports whether the pipeline's tables hold one row for each key.
+func (p Pipeline) Keyed() bool { return len(p.Key) > 0 || p.Mirror != "" }
 
 // The values of [Pipeline.DebeziumDecimals], which are those of Debezium's decimal.handling.mode.
 const (

@@ -1,0 +1,15 @@
+package dest
+
+import "github.com/icefence/icefence/control"
+
+// DataFile is a live data file of a snapshot.
+type DataFile struct {
+	// File has no metrics.
+	control.File
+	// Lineage is set in a table of format version 3.
+	Lineage *control.Lineage
+	// Deletes holds the position delete files, or the one deletion vector, that may apply to the file.
+	Deletes []control.File
+	// HasEqualityDeletes is set if an equality delete file may apply to it.
+	HasEqualityDeletes bool
+}
