@@ -9,6 +9,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/datafile/scan"
 )
 
 func column1(typ iceberg.Type) iceberg.NestedField {
@@ -135,7 +136,7 @@ func TestFilesWithoutIDsGoByTheNameMapping(t *testing.T) {
 	how.noIDs = true
 	input := r.putForeign(how, row{1: "x"})
 	r.refuses(taskOf(input), `column "a" has no field id`)
-	r.table.Properties[nameMappingKey] = `[{"field-id":4,"names":["a","renamed"]}]`
+	r.table.Properties[scan.NameMappingKey] = `[{"field-id":4,"names":["a","renamed"]}]`
 	equal(t, "rows", r.rowsOf(r.merge(input)), []row{{4: "x"}})
 }
 
@@ -169,7 +170,9 @@ func TestAValueThatIsOnlyInThePartitionIsNotReplacedByNull(t *testing.T) {
 			SourceIDs: []int{2}, FieldID: 1000, Name: "region", Transform: iceberg.IdentityTransform{},
 		}))
 	task.Groups[0].SpecID, task.Groups[0].Partition = 1, [][]byte{[]byte("eu")}
-	r.refuses(task, `lacks column "region", whose value is only in its partition`)
+	filled, err := r.run(task)
+	must(t, err)
+	equal(t, "rows", r.rowsOf(filled), []row{{1: int64(1), 2: "eu"}})
 
 	task.Groups[0].Partition = [][]byte{nil}
 	merged, err := r.run(task)
@@ -181,7 +184,7 @@ func TestRowsKeepTheirLineage(t *testing.T) {
 	const id, sequence = iceberg.RowIDFieldID, iceberg.LastUpdatedSequenceNumberFieldID
 	r := newRig(t, column1(iceberg.Int32Type{}))
 	r.table.FormatVersion = 3
-	fresh, upgraded := r.putRows(slices.Repeat([]row{{}}, batchRows+1)...), r.putRows(row{})
+	fresh, upgraded := r.putRows(slices.Repeat([]row{{}}, scan.BatchRows+1)...), r.putRows(row{})
 	updated := r.putForeign(foreign{fields: arrowFields(iceberg.SchemaWithRowLineage(r.table.Schema).Fields())},
 		row{id: int64(3), sequence: int64(1)}, row{id: int64(4)}, row{})
 	r.refuses(taskOf(fresh), "does not say which ids its rows have")
@@ -190,8 +193,8 @@ func TestRowsKeepTheirLineage(t *testing.T) {
 	upgraded.Lineage = &control.Lineage{Sequence: 2}
 	updated.Lineage = &control.Lineage{FirstRowID: new(int64(9000)), Sequence: 6}
 	merged := r.merge(fresh, updated, upgraded)
-	equal(t, "rows", r.rowsOf(merged)[batchRows:], []row{
-		{id: int64(100 + batchRows), sequence: int64(5)},
+	equal(t, "rows", r.rowsOf(merged)[scan.BatchRows:], []row{
+		{id: int64(100 + scan.BatchRows), sequence: int64(5)},
 		{id: int64(3), sequence: int64(1)}, {id: int64(4), sequence: int64(6)}, {id: int64(9002), sequence: int64(6)},
 		{},
 	})

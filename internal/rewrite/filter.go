@@ -6,7 +6,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/icefence/icefence/control"
-	"github.com/icefence/icefence/internal/record/column"
+	"github.com/icefence/icefence/internal/datafile/scan"
 	"github.com/icefence/icefence/internal/tablefmt"
 )
 
@@ -18,7 +18,7 @@ func (j *job) applyFilter() ([]control.RewriteGroup, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the table %w", err)
 	}
-	projection, err := j.target.project(origin.Topic.Path, origin.Partition.Path, origin.Offset.Path)
+	projection, err := scan.Project(j.target.Table, origin.Topic.ID, origin.Partition.ID, origin.Offset.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -30,8 +30,8 @@ func (j *job) applyFilter() ([]control.RewriteGroup, error) {
 		group.Inputs = nil
 		for _, input := range inputs {
 			chosen := roaring64.New()
-			err := j.read(input, projection, group, func(b *batch, held int64) error {
-				j.charge(held)
+			err := j.read(input, projection, group, func(b *scan.Batch) error {
+				j.charge(b.Held)
 				choose(b, origin, j.task.Filter, chosen)
 				return nil
 			})
@@ -74,38 +74,15 @@ func (j *job) dropDeleted(paths []string) error {
 
 // choose adds to chosen the positions of the rows that pass the filter. A row with no origin is another writer's, and
 // is never chosen.
-func choose(b *batch, origin tablefmt.Origin, filter *control.RowFilter, chosen *roaring64.Bitmap) {
-	topics, partitions, offsets := b.cursor(origin.Topic.ID), b.cursor(origin.Partition.ID), b.cursor(origin.Offset.ID)
-	for row := range b.rows {
-		topic, hasTopic := topics.next()
-		partition, hasPartition := partitions.next()
-		offset, hasOffset := offsets.next()
+func choose(b *scan.Batch, origin tablefmt.Origin, filter *control.RowFilter, chosen *roaring64.Bitmap) {
+	topics, partitions, offsets := b.Cursor(origin.Topic.ID), b.Cursor(origin.Partition.ID), b.Cursor(origin.Offset.ID)
+	for row := range b.Rows {
+		topic, hasTopic := topics.Next()
+		partition, hasPartition := partitions.Next()
+		offset, hasOffset := offsets.Next()
 		from, named := filter.From[int32(partition.Num)]
 		if hasTopic && hasPartition && hasOffset && named && offset.Num >= from && string(topic.Bytes) == filter.Topic {
-			chosen.Add(uint64(b.position) + uint64(row))
+			chosen.Add(uint64(b.Position) + uint64(row))
 		}
 	}
-}
-
-// cursor reads, row by row, a column that is in no list or map.
-type cursor struct {
-	node *column.Node
-	rest column.Leaf
-}
-
-func (b *batch) cursor(fieldID int) cursor { return cursor{b.layout.Node(fieldID), *b.leaf(fieldID)} }
-
-// next returns false for a NULL.
-func (c *cursor) next() (value column.Value, present bool) {
-	rest := &c.rest
-	present, rest.Defs = rest.Defs[0] == c.node.Def, rest.Defs[1:]
-	switch {
-	case !present:
-	case c.node.InBytes:
-		length := rest.Lens[0]
-		value.Bytes, rest.Data, rest.Lens = rest.Data[:length], rest.Data[length:], rest.Lens[1:]
-	default:
-		value.Num, rest.Nums = rest.Nums[0], rest.Nums[1:]
-	}
-	return value, present
 }

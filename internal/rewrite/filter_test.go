@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/datafile/scan"
 	"github.com/icefence/icefence/internal/tablefmt"
 )
 
@@ -39,7 +40,7 @@ func TestAFilterRemovesExactlyTheChosenRowsOfAnySchema(t *testing.T) {
 				want = append(want, next)
 			}
 		}
-		if copies := 1 + batchRows/len(rows); g.upTo(12) == 6 {
+		if copies := 1 + scan.BatchRows/len(rows); g.upTo(12) == 6 {
 			rows, want = slices.Repeat(rows, copies), slices.Repeat(want, copies)
 		}
 		input := r.putRows(rows...)

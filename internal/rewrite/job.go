@@ -10,6 +10,7 @@ import (
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/budget"
+	"github.com/icefence/icefence/internal/datafile/scan"
 	"github.com/icefence/icefence/internal/protocol/claim"
 	"github.com/icefence/icefence/internal/record/column"
 )
@@ -103,28 +104,23 @@ func (j *job) describe() error {
 	return nil
 }
 
-// read visits the batches of one input. held is the memory that reading takes at that time.
+// read visits the batches of one input.
 func (j *job) read(
-	file control.RewriteInput, as *target, group control.RewriteGroup, visit func(b *batch, held int64) error,
+	input control.RewriteInput, columns *scan.Projection, group control.RewriteGroup, visit func(*scan.Batch) error,
 ) error {
-	constants, err := as.constants(group)
-	if err != nil {
-		return err
-	}
 	limit := max(budget.Rewrite(j.Memory)/4*3, leastReadLimit)
 	if j.task.Filter != nil {
 		limit = max(limit, j.Memory) // A compaction can leave a file as it is, but a replay cannot.
 	}
-	in := &input{RewriteInput: file, target: as, constants: constants, limit: limit}
-	readErr := in.read(j.ctx, func(b *batch) bool {
-		if err = visit(b, in.size()); err == nil {
-			err = j.throttle.yield(j.ctx)
+	file := control.File{Path: input.Path, Rows: input.Rows, SpecID: group.SpecID, Partition: group.Partition}
+	err := columns.Read(j.ctx, scan.Input{File: file, Limit: limit}, func(b *scan.Batch) error {
+		if err := visit(b); err != nil {
+			return err
 		}
-		return err == nil
+		return j.throttle.yield(j.ctx)
 	})
-	if readErr != nil {
-		j.unread, j.lasting = file.Path, !in.storeFailed.Load() && j.ctx.Err() == nil
-		return fmt.Errorf("read %.300s: %w", file.Path, readErr)
+	if unread, ok := errors.AsType[*scan.Error](err); ok {
+		j.unread, j.lasting = unread.Path, unread.Lasting
 	}
 	return err
 }
@@ -135,12 +131,16 @@ func (j *job) copyGroup(group control.RewriteGroup) error {
 	rowsBefore := j.out.Summary.Rows
 	var in, removed int64
 	for _, input := range group.Inputs {
+		if err := j.target.checkLineage(input); err != nil {
+			j.unread, j.lasting = input.Path, true
+			return &scan.Error{Path: input.Path, Lasting: true, Err: err}
+		}
 		stages := j.stagesFor(input)
-		err := j.read(input, j.target, group, func(b *batch, held int64) error {
+		err := j.read(input, j.target.columns, group, func(b *scan.Batch) error {
 			for _, apply := range stages {
 				apply(b)
 			}
-			return j.addRows(b, held)
+			return j.addRows(b)
 		})
 		if err != nil {
 			return err
@@ -164,13 +164,13 @@ func (j *job) copyGroup(group control.RewriteGroup) error {
 }
 
 // addRows adds a batch to the next row group, and writes the group once it is large enough or memory is short.
-func (j *job) addRows(b *batch, held int64) error {
-	if b.rows == 0 {
+func (j *job) addRows(b *scan.Batch) error {
+	if b.Rows == 0 {
 		return nil
 	}
-	rows := column.BufferOf(b.layout, b.leaves, b.rows)
+	rows := column.BufferOf(b.Layout, b.Leaves, b.Rows)
 	j.rows, j.rowBytes = append(j.rows, rows), j.rowBytes+rows.Size()
-	allowed, others := budget.Rewrite(j.Memory), held+j.out.size()
+	allowed, others := budget.Rewrite(j.Memory), b.Held+j.out.size()
 	j.charge(j.rowBytes + others)
 	if j.rowBytes < min(j.target.format.GroupBytes, maxGroupBytes, max(allowed-others, allowed/4)) {
 		return nil

@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/datafile/scan"
 )
 
 var primitiveTypes = []iceberg.Type{
@@ -256,7 +257,7 @@ func TestRowsBeforeEqualRowsAfter(t *testing.T) {
 				rows = append(rows, g.value(root, true).(row))
 			}
 			if g.upTo(12) == 6 {
-				rows = slices.Repeat(rows, 1+batchRows/len(rows))
+				rows = slices.Repeat(rows, 1+scan.BatchRows/len(rows))
 			}
 			inputs, want = append(inputs, r.putForeign(g.engine(root), rows...)), append(want, rows...)
 			lastID := g.lastID

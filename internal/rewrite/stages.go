@@ -5,20 +5,12 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/datafile/scan"
 	"github.com/icefence/icefence/internal/record/column"
 )
 
-// batch is consecutive rows of one input, in the target's layout.
-type batch struct {
-	layout *column.Layout
-	leaves []column.Leaf
-	rows   int
-	// position is the position of the batch's first row in its file.
-	position int64
-}
-
 // stage changes a batch between reading and writing.
-type stage func(*batch)
+type stage func(*scan.Batch)
 
 // stagesFor lists what happens to each batch of an input, in order. A stage that needs the rows' positions must come
 // before dropRows.
@@ -34,9 +26,9 @@ func (j *job) stagesFor(input control.RewriteInput) (stages []stage) {
 
 // inheritLineage stores in each row the id and the sequence number that it has so far inherited from its file.
 func inheritLineage(from control.Lineage) stage {
-	return func(b *batch) {
-		fillNulls(b.leaf(iceberg.RowIDFieldID), *from.FirstRowID+b.position, 1)
-		fillNulls(b.leaf(iceberg.LastUpdatedSequenceNumberFieldID), from.Sequence, 0)
+	return func(b *scan.Batch) {
+		fillNulls(b.Leaf(iceberg.RowIDFieldID), *from.FirstRowID+b.Position, 1)
+		fillNulls(b.Leaf(iceberg.LastUpdatedSequenceNumberFieldID), from.Sequence, 0)
 	}
 }
 
@@ -54,11 +46,11 @@ func fillNulls(leaf *column.Leaf, start, step int64) {
 
 // dropRows removes the rows whose position in their file is in positions.
 func dropRows(positions *roaring64.Bitmap) stage {
-	return func(b *batch) {
+	return func(b *scan.Batch) {
 		// runs holds the lengths of the runs of kept and of dropped rows in turn. The first, of kept rows, may be 0.
 		runs, kept := []int{0}, 0
-		for row := range b.rows {
-			keep := !positions.Contains(uint64(b.position) + uint64(row))
+		for row := range b.Rows {
+			keep := !positions.Contains(uint64(b.Position) + uint64(row))
 			if inKeptRun := len(runs)%2 == 1; keep != inKeptRun {
 				runs = append(runs, 0)
 			}
@@ -67,13 +59,13 @@ func dropRows(positions *roaring64.Bitmap) stage {
 				kept++
 			}
 		}
-		if kept == b.rows {
+		if kept == b.Rows {
 			return
 		}
-		for i, node := range b.layout.Leaves {
-			b.leaves[i] = keptRuns(b.leaves[i], node, runs)
+		for i, node := range b.Layout.Leaves {
+			b.Leaves[i] = keptRuns(b.Leaves[i], node, runs)
 		}
-		b.rows = kept
+		b.Rows = kept
 	}
 }
 
@@ -83,16 +75,8 @@ func keptRuns(rest column.Leaf, node *column.Node, runs []int) (kept column.Leaf
 		run, rest = rest.Split(node, rows)
 		if i%2 == 0 {
 			kept.AppendLevels(run.Defs, run.Reps)
-			appendValues(&kept, run)
+			kept.AppendValues(&run)
 		}
 	}
 	return kept
 }
-
-func appendValues(to *column.Leaf, from column.Leaf) {
-	to.Nums = append(to.Nums, from.Nums...)
-	to.Data = append(to.Data, from.Data...)
-	to.Lens = append(to.Lens, from.Lens...)
-}
-
-func (b *batch) leaf(fieldID int) *column.Leaf { return &b.leaves[b.layout.Node(fieldID).First] }

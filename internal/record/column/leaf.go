@@ -86,7 +86,7 @@ func count(levels []int16, level int16) (n int) {
 
 func (l *Leaf) extend(from *Leaf) {
 	l.Defs, l.Reps = append(l.Defs, from.Defs...), append(l.Reps, from.Reps...)
-	l.Nums, l.Data, l.Lens = append(l.Nums, from.Nums...), append(l.Data, from.Data...), append(l.Lens, from.Lens...)
+	l.AppendValues(from)
 	l.rows += from.rows
 }
 

@@ -12,6 +12,11 @@ func (l *Leaf) AppendLevels(defs, reps []int16) {
 	l.rows += count(reps, 0)
 }
 
+// AppendValues appends the values of another leaf. The caller appends their levels.
+func (l *Leaf) AppendValues(from *Leaf) {
+	l.Nums, l.Data, l.Lens = append(l.Nums, from.Nums...), append(l.Data, from.Data...), append(l.Lens, from.Lens...)
+}
+
 // Take removes the first rows, and returns them in memory of their own.
 func (l *Leaf) Take(node *Node, rows int) Leaf {
 	head, tail := l.Split(node, rows)

@@ -1,4 +1,4 @@
-package rewrite
+package scan
 
 import (
 	"encoding/binary"

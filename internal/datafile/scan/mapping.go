@@ -1,4 +1,4 @@
-package rewrite
+package scan
 
 import (
 	"fmt"
@@ -7,9 +7,9 @@ import (
 	"github.com/icefence/icefence/internal/record/column"
 )
 
-// levels maps a file's definition levels to the target's, for the path from the root to some field. The last entry is
-// the level at which that field has a value. The levels differ where a field is required in one schema and optional in
-// the other.
+// levels maps a file's definition levels to the projection's, for the path from the root to some field.
+// The last entry is the level at which that field has a value. The levels differ where a field is
+// required in one schema and optional in the other.
 type levels []int16
 
 // forbidden stands for a NULL in a required field.
@@ -30,7 +30,7 @@ func (l levels) enter(node *column.Node, optionalInFile bool) levels {
 // repeat returns the levels for the entries of a list or map.
 func (l levels) repeat() levels { return append(slices.Clone(l), l[len(l)-1]+1) }
 
-// leafMapping says how one leaf of the target is made from a file's columns.
+// leafMapping says how one leaf of the projection is made from a file's columns.
 type leafMapping struct {
 	node *column.Node
 	// source is nil if the file lacks the leaf, and its parent struct is never NULL.
@@ -39,6 +39,8 @@ type leafMapping struct {
 	// missing is the field at or above the leaf that the file lacks, if any. source and defs then only show in which
 	// rows that field's parent struct is not NULL.
 	missing *column.Node
+	// defaults is the value of the missing field, as one row of each leaf under it. It is nil for NULL.
+	defaults []column.Leaf
 }
 
 // copy turns the source's batch into the leaf, in place.
@@ -55,11 +57,11 @@ func (o *leafMapping) copy() (column.Leaf, error) {
 }
 
 // fill makes the leaf of a missing field.
-// It holds the initial default, or NULL, wherever the parent struct is not NULL.
+// It holds the partition's value, the initial default or NULL wherever the parent struct is not NULL.
 func (o *leafMapping) fill(rows int) (column.Leaf, error) {
 	parent := o.missing.Parent
 	value := column.Leaf{Defs: []int16{parent.Def}}
-	defaults := o.missing.WriteDefault()
+	defaults := o.defaults
 	if defaults != nil {
 		value = defaults[o.node.First-o.missing.First]
 	}
@@ -86,7 +88,7 @@ func (o *leafMapping) fill(rows int) (column.Leaf, error) {
 			defs = append(defs, o.defs[def])
 		default:
 			defs, reps = append(defs, value.Defs...), append(reps, value.Reps[min(1, len(value.Reps)):]...)
-			appendValues(&leaf, value)
+			leaf.AppendValues(&value)
 		}
 	}
 	if o.node.Rep == 0 {

@@ -1,4 +1,4 @@
-package rewrite
+package scan
 
 import (
 	"context"
@@ -19,20 +19,57 @@ import (
 )
 
 const (
-	// batchRows is the most rows that are read between two checks of memory and of ingestion.
-	batchRows = 4 * windowEntries
+	// BatchRows is the most rows in a batch.
+	BatchRows = 4 * windowEntries
 	// Each column reads this much of its file at once: as much as memory allows within these bounds, since each read
 	// may be a request to the store.
 	leastReadBytes, mostReadBytes = 32 << 10, 1 << 20
 )
 
-// input reads one data file as buffers of the target's layout.
+// Input is a file to read.
+type Input struct {
+	// File needs Path, Rows, SpecID and Partition.
+	File control.File
+	// Limit is the most memory that reading may take.
+	Limit int64
+	// Wanted, if set, chooses the row groups to read, by the position of their first row and their number of rows.
+	Wanted func(position, rows int64) bool
+}
+
+// Error says that a file could not be read.
+type Error struct {
+	Path string
+	// Lasting is set if the file itself is at fault, and not its store.
+	Lasting bool
+	Err     error
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("read %.300s: %v", e.Path, e.Err) }
+func (e *Error) Unwrap() error { return e.Err }
+
+// Read visits a file's rows in order. It returns the first error of visit as it is, and an [*Error] if the file cannot
+// be read. The caller must then discard all rows that were visited.
+func (p *Projection) Read(ctx context.Context, from Input, visit func(*Batch) error) error {
+	constants, err := p.constantsOf(from.File)
+	if err != nil {
+		return err
+	}
+	in := &input{Input: from, projection: p, constants: constants}
+	readErr := in.read(ctx, func(b *Batch) bool {
+		err = visit(b)
+		return err == nil
+	})
+	if readErr != nil {
+		return &Error{Path: from.File.Path, Lasting: !in.storeFailed.Load() && ctx.Err() == nil, Err: readErr}
+	}
+	return err
+}
+
+// input reads one data file as batches of the projection's layout.
 type input struct {
-	control.RewriteInput
-	target *target
-	// constants is the result of [target.constants], and limit is the most memory that reading may take.
-	constants []int
-	limit     int64
+	Input
+	projection *Projection
+	constants  constants
 
 	sources  []*source
 	mappings []leafMapping
@@ -54,17 +91,13 @@ func (in *input) size() int64 {
 	return size
 }
 
-// read visits the file's rows in order, until visit returns false. After an error, the caller must discard all rows
-// that were visited.
-func (in *input) read(ctx context.Context, visit func(*batch) bool) error {
-	if err := in.target.checkLineage(in.RewriteInput); err != nil {
-		return err
-	}
-	files, err := in.target.StoreOf(in.Path)
+// read visits the file's rows in order, until visit returns false.
+func (in *input) read(ctx context.Context, visit func(*Batch) bool) error {
+	files, err := in.projection.table.StoreOf(in.File.Path)
 	if err != nil {
 		return in.fromStore(err)
 	}
-	opened, err := files.Open(ctx, in.Path)
+	opened, err := files.Open(ctx, in.File.Path)
 	if err != nil {
 		return in.fromStore(err)
 	}
@@ -72,22 +105,22 @@ func (in *input) read(ctx context.Context, visit func(*batch) bool) error {
 	defer func() { _ = stored.Close() }()
 	properties := pq.NewReaderProperties(&in.pages)
 	properties.BufferedStreamEnabled = true
-	properties.MaxCompressedPageSize, properties.MaxUncompressedPageSize = in.limit, in.limit
+	properties.MaxCompressedPageSize, properties.MaxUncompressedPageSize = in.Limit, in.Limit
 	var reader *file.Reader
 	err = recovering(func() (err error) {
 		if reader, err = file.NewParquetReader(stored, file.WithReadProps(properties)); err != nil {
 			return err
 		}
-		in.sources, in.mappings, err = match(in.target, reader.MetaData().Schema, in.constants)
+		in.sources, in.mappings, err = match(in.projection, reader.MetaData().Schema, in.constants)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	if reader.NumRows() != in.Rows {
+	if reader.NumRows() != in.File.Rows {
 		return in.miscounted(reader.NumRows())
 	}
-	properties.BufferSize = min(max(in.limit/8/int64(len(in.sources)+1), leastReadBytes), mostReadBytes)
+	properties.BufferSize = min(max(in.Limit/8/int64(len(in.sources)+1), leastReadBytes), mostReadBytes)
 	for i := range reader.NumRowGroups() {
 		var rows int64
 		err := recovering(func() (err error) {
@@ -95,7 +128,7 @@ func (in *input) read(ctx context.Context, visit func(*batch) bool) error {
 			return err
 		})
 		for end := in.position + rows; err == nil && in.position < end; {
-			var b *batch
+			var b *Batch
 			err = recovering(func() (err error) {
 				b, err = in.next(end - in.position)
 				return err
@@ -108,7 +141,7 @@ func (in *input) read(ctx context.Context, visit func(*batch) bool) error {
 			return err
 		}
 	}
-	if in.position != in.Rows {
+	if in.position != in.File.Rows {
 		return in.miscounted(in.position)
 	}
 	return nil
@@ -139,7 +172,7 @@ func (r watchedReader) Seek(offset int64, whence int) (int64, error) {
 }
 
 func (in *input) miscounted(rows int64) error {
-	return fmt.Errorf("it has %d rows, and the table says %d", rows, in.Rows)
+	return fmt.Errorf("it has %d rows, and the table says %d", rows, in.File.Rows)
 }
 
 // recovering turns a panic into an error, since the Parquet library panics on some damaged files.
@@ -152,14 +185,16 @@ func recovering(step func() error) (err error) {
 	return step()
 }
 
+// openGroup returns the number of rows to read, which is 0 for a row group that is not wanted.
 func (in *input) openGroup(
 	ctx context.Context, stored io.ReaderAt, group *file.RowGroupReader, readBytes int64,
 ) (rows int64, err error) {
 	rows = group.NumRows()
-	if rows < 0 || rows > in.Rows-in.position {
+	if rows < 0 || rows > in.File.Rows-in.position {
 		return 0, in.miscounted(in.position + rows)
 	}
-	if rows == 0 {
+	if rows == 0 || in.Wanted != nil && !in.Wanted(in.position, rows) {
+		in.position += rows
 		return 0, nil
 	}
 	in.pages.bytes.Store(0)
@@ -182,15 +217,15 @@ func (in *input) openGroup(
 }
 
 // next reads some of the rows that the row group has left.
-func (in *input) next(left int64) (_ *batch, err error) {
-	rows := int(min(left, batchRows))
+func (in *input) next(left int64) (_ *Batch, err error) {
+	rows := int(min(left, BatchRows))
 	for _, s := range in.sources {
 		if rows, err = s.prepare(rows); err != nil {
 			return nil, err
 		}
-		if in.pages.bytes.Load() > in.limit {
-			return nil, fmt.Errorf("one page of each of its columns takes more than the %s that a rewrite may use; "+
-				"raise `memory`", humanize.IBytes(uint64(in.limit)))
+		if in.pages.bytes.Load() > in.Limit {
+			return nil, fmt.Errorf("one page of each of its columns takes more than the %s that reading may use; "+
+				"raise `memory`", humanize.IBytes(uint64(in.Limit)))
 		}
 	}
 	for _, s := range in.sources {
@@ -216,7 +251,7 @@ func (in *input) next(left int64) (_ *batch, err error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &batch{layout: in.target.format.Layout, leaves: leaves, rows: rows, position: in.position}
+	b := &Batch{Layout: in.projection.Layout, Leaves: leaves, Rows: rows, Position: in.position, Held: in.size()}
 	in.position += int64(rows)
 	return b, nil
 }

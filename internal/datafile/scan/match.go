@@ -1,4 +1,4 @@
-package rewrite
+package scan
 
 import (
 	"fmt"
@@ -11,16 +11,15 @@ import (
 	"github.com/icefence/icefence/internal/record/column"
 )
 
-// matcher maps each leaf of the target to the columns of one file, by field id.
+// matcher maps each leaf of the projection to the columns of one file, by field id.
 type matcher struct {
-	*target
-	file *schema.Schema
-	// constants is the result of [target.constants].
-	constants []int
+	*Projection
+	file      *schema.Schema
+	constants constants
 	byName    bool
 
 	// sources has the file's columns that must be read, in their order, and mappings an entry for each
-	// leaf of the target.
+	// leaf of the projection.
 	sources  []*source
 	mappings []leafMapping
 }
@@ -34,12 +33,12 @@ type field struct {
 	names []iceberg.MappedField
 }
 
-func match(to *target, file *schema.Schema, constants []int) ([]*source, []leafMapping, error) {
+func match(to *Projection, file *schema.Schema, constants constants) ([]*source, []leafMapping, error) {
 	m := &matcher{
-		target: to, file: file, constants: constants, byName: !hasIDs(file.Root()),
-		mappings: make([]leafMapping, len(to.format.Layout.Leaves)),
+		Projection: to, file: file, constants: constants, byName: !hasIDs(file.Root()),
+		mappings: make([]leafMapping, len(to.Layout.Leaves)),
 	}
-	err := m.matchStruct(to.format.Layout.Root, field{Node: file.Root(), names: to.names}, levels{0})
+	err := m.matchStruct(to.Layout.Root, field{Node: file.Root(), names: to.names}, levels{0})
 	slices.SortFunc(m.sources, func(a, b *source) int { return a.index - b.index })
 	return m.sources, m.mappings, err
 }
@@ -89,11 +88,11 @@ func (m *matcher) matchStruct(node *column.Node, from field, defs levels) error 
 	for _, child := range childrenOf(from.Node) {
 		id, found := m.identify(from, child, child.Name(), first)
 		first += columnsUnder(child)
-		switch to := m.format.Layout.Node(id); {
-		case to == nil && m.projected && (!m.byName || len(m.names) > 0):
+		switch to := m.Layout.Node(id); {
+		case to == nil && m.partial && (!m.byName || len(m.names) > 0):
 		case id < 0:
-			return fmt.Errorf("its column %.200q has no field id, and %s gives it none", child.Path(), nameMappingKey)
-		case to == nil && id <= m.LastFieldID:
+			return fmt.Errorf("its column %.200q has no field id, and %s gives it none", child.Path(), NameMappingKey)
+		case to == nil && id <= m.table.LastFieldID:
 			// The column was dropped, and its id will never be used again.
 		case to == nil || to.Parent != node || matched[to]:
 			return fmt.Errorf("its column %.200q has the field id %d, which the table has never had in that place",
@@ -169,9 +168,16 @@ func (m *matcher) matchElements(node *column.Node, from field, defs levels) erro
 // matchMissing maps a field that the file's struct lacks.
 // Any column under that struct shows where the struct is not NULL.
 func (m *matcher) matchMissing(node *column.Node, parent field, defs levels) error {
-	for _, id := range m.constants {
-		constant := m.format.Layout.Node(id)
-		if constant != nil && node.First <= constant.First && constant.First < node.End {
+	defaults := node.WriteDefault()
+	for id, value := range m.constants {
+		switch constant := m.Layout.Node(id); {
+		case constant == node:
+			leaf, err := constantLeaf(node, value)
+			if err != nil {
+				return err
+			}
+			defaults = []column.Leaf{leaf}
+		case constant != nil && node.First <= constant.First && constant.First < node.End:
 			return fmt.Errorf("it lacks column %q, whose value is only in its partition", constant.Path)
 		}
 	}
@@ -190,8 +196,8 @@ func (m *matcher) matchMissing(node *column.Node, parent field, defs levels) err
 			return misshapen(node.Parent)
 		}
 	}
-	for _, leaf := range m.format.Layout.Leaves[node.First:node.End] {
-		m.mappings[leaf.First] = leafMapping{node: leaf, source: sibling, defs: defs, missing: node}
+	for _, leaf := range m.Layout.Leaves[node.First:node.End] {
+		m.mappings[leaf.First] = leafMapping{node: leaf, source: sibling, defs: defs, missing: node, defaults: defaults}
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package rewrite
+package scan
 
 import (
 	"errors"
@@ -16,7 +16,7 @@ const aheadBytes = 256 << 10
 var errRowCount = errors.New("it does not have the number of rows that its row group says")
 
 // source reads one column of a file, a row group at a time. It keeps the file's levels, and does not map them to the
-// target's.
+// projection's.
 type source struct {
 	index  int
 	path   string
