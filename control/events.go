@@ -206,6 +206,8 @@ type KnownTable struct {
 	NamedFor []string `json:"named_for,omitempty"`
 	// Absences holds, by topic, the offsets that the table has missed and has not yet recorded in its own metadata.
 	Absences map[string]Absence `json:"absences,omitempty"`
+	// Resolver is the worker that last resolved a keyed table, and so has its index.
+	Resolver string `json:"resolver,omitempty"`
 }
 
 // TableCommit names one of a group's commits to a branch of a table. Neither Number nor Epoch ever falls.

@@ -36,8 +36,8 @@ type ResolveTask struct {
 	Key      Key   `json:"key"`
 	// Ledger is the table's ledger in that snapshot, by topic. Only the remembered deletes below it count.
 	Ledger map[string]Offsets `json:"ledger,omitempty"`
-	// Deletes is the group's last commit to the table Key.Deletes. That commit and any later one hold every delete below
-	// Ledger. It is zero if there has been none.
+	// Deletes is the group's last commit to the table Key.Deletes.
+	// That commit and any later one hold every delete below Ledger. It is zero if there has been none.
 	Deletes TableCommit `json:"deletes,omitzero"`
 	// Reports holds the table's files of each report, in the order in which they apply. Listed files have no metrics.
 	Reports []TableFiles `json:"reports"`

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/icefence/icefence/control"
 )
 
 const (
@@ -36,13 +38,19 @@ type Counts struct {
 	// MergedFiles counts the files that compaction replaced, and RewrittenBytes the bytes of the files that replaced
 	// them. Orphans counts the files that sweeps deleted.
 	MergedFiles, RewrittenBytes, Orphans, FailedUpkeep int64
+	// Keyed holds, by table, what records have done to keyed tables.
+	Keyed map[string]control.KeyCounts
+	// Resolutions times the tasks of keyed tables that were answered. OutdatedResolutions counts the answers that
+	// another writer's commit made useless.
+	Resolutions                            Timings
+	FailedResolutions, OutdatedResolutions int64
 }
 
 // NewCounts returns counts that are all zero.
 func NewCounts() Counts {
 	return Counts{
 		ByTable: map[string]Totals{}, DroppedByTopic: map[string]int64{}, RecordErrors: map[string]int64{},
-		UnknownFields: map[string]int64{},
+		UnknownFields: map[string]int64{}, Keyed: map[string]control.KeyCounts{},
 	}
 }
 
@@ -50,6 +58,7 @@ func NewCounts() Counts {
 func (c Counts) Clone() Counts {
 	c.ByTable, c.DroppedByTopic = maps.Clone(c.ByTable), maps.Clone(c.DroppedByTopic)
 	c.RecordErrors, c.UnknownFields = maps.Clone(c.RecordErrors), maps.Clone(c.UnknownFields)
+	c.Keyed = maps.Clone(c.Keyed)
 	return c
 }
 

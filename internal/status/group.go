@@ -85,6 +85,17 @@ type Table struct {
 	Pending int `json:"pending"`
 	// Commits holds this term's latest commits, newest first.
 	Commits []Commit `json:"commits,omitempty"`
+	// Keyed is nil unless the table is keyed.
+	Keyed *Keyed `json:"keyed,omitempty"`
+}
+
+// Keyed is what only a keyed table has. Its counts are those of this term.
+type Keyed struct {
+	// Resolver is the worker that has the table's index.
+	Resolver string `json:"resolver,omitempty"`
+	// Index is set while that worker reads the keys of files that its index lacks.
+	Index control.IndexProgress `json:"index,omitzero"`
+	control.KeyCounts
 }
 
 // Commit is one snapshot.

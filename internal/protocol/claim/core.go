@@ -69,6 +69,8 @@ type Core struct {
 	// quietUntil holds, by subject, when logRarely may write its next line.
 	quietUntil map[string]time.Time
 	task       *task
+	// resolving holds the tasks of keyed tables, by table.
+	resolving map[string]*resolveTask
 
 	// revokedAt is the sequence number of the last revoke. A later flush includes none of the revoked partitions.
 	revokedAt  int64
@@ -85,6 +87,7 @@ type Core struct {
 func New(cfg Config) *Core {
 	return &Core{
 		cfg: cfg, topics: map[string]*topic{}, unacknowledged: map[int64]int64{}, quietUntil: map[string]time.Time{},
+		resolving: map[string]*resolveTask{},
 	}
 }
 
@@ -104,6 +107,7 @@ func (c *Core) Step(now time.Time, in Input) []Effect {
 		return c.effects
 	case Tick:
 		c.advanceTopics()
+		c.advanceResolves()
 	case Assigned:
 		c.onAssigned(in.Partitions)
 	case Revoked:
@@ -126,6 +130,10 @@ func (c *Core) Step(now time.Time, in Input) []Effect {
 		c.onExpiring(in)
 	case Rewrote:
 		c.onRewrote(in)
+	case Indexing:
+		c.onIndexing(in)
+	case Resolved:
+		c.onResolved(in)
 	}
 	c.advance()
 	return c.effects
@@ -168,8 +176,11 @@ func (c *Core) onEvent(event control.Event) {
 		c.advanceTopics()
 	case *control.Elected:
 		c.abandon()
+		c.abandonResolves()
 	case *control.Rewrite:
 		c.onRewrite(event)
+	case *control.Resolve:
+		c.onResolve(event)
 	case *control.Resume:
 		if topic := c.topics[event.Topic]; topic != nil && event.Answers.Worker == c.cfg.Name {
 			c.onResume(topic, event)

@@ -14,6 +14,7 @@ var (
 	TopicStopped    = status.Error.Event("stopped reading until an operator acts")
 	HeldBack        = status.Warn.Event(status.OtherRouting)
 	SendFailed      = status.Warn.Event("cannot write to the control topic; will try again")
+	ResolveFailed   = status.Warn.Event("cannot resolve a keyed table's updates; the coordinator will ask again")
 	NoLeader        = status.Warn.Event("no coordinator leads this group, so nothing is being committed; " +
 		"unless Kafka is failing, start one with the same `group` and `control-topic`")
 	StopsEarly = status.Warn.Event("stopping before its last reports were committed; " +

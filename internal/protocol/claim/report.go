@@ -111,6 +111,9 @@ func (c *Core) onFlushed(in Flushed) {
 	for _, files := range in.Tables {
 		files.Starts = startsWithin(files.Starts, f.ranges)
 		report.Tables = append(report.Tables, files)
+		if files.Key != nil {
+			report.Requires = []string{control.FeatureKeyed}
+		}
 	}
 	c.unacknowledged[report.Sequence] = f.id
 	c.send(report.Sequence, report)

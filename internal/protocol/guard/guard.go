@@ -29,7 +29,7 @@ const (
 const (
 	Rank               Guard = "keyed rule 1: across partitions, the later record wins"
 	RememberDeletes    Guard = "keyed rule 1: a row must beat the remembered deletes"
-	ResolveAgain       Guard = "keyed rule 2: a successor resolves decided reports again"
+	CurrentTask        Guard = "keyed rule 2: only the answer to the current task counts"
 	ExactBase          Guard = "keyed rule 3: a resolution commits only onto its own snapshot"
 	ExactReports       Guard = "keyed rule 3: a resolution commits only with its own reports"
 	SnapshotDecides    Guard = "keyed rule 4: only the snapshot says whether a row is live"

@@ -58,6 +58,8 @@ type Settings struct {
 type Group struct {
 	Env
 	topics map[string]*Topic
+	// held counts, by worker, the partitions that it is the holder of.
+	held map[string]int
 	// inherited is set once InheritWaits has run. From then on the waits come from this term's samples.
 	inherited bool
 	// logged is the kind of symptom that was last logged.
@@ -85,7 +87,9 @@ type Topic struct {
 }
 
 // New returns a group with no topics.
-func New(env Env) *Group { return &Group{Env: env, topics: map[string]*Topic{}} }
+func New(env Env) *Group {
+	return &Group{Env: env, topics: map[string]*Topic{}, held: map[string]int{}}
+}
 
 // Add begins to follow a topic.
 func (g *Group) Add(name string, source Source) *Topic {
@@ -97,7 +101,14 @@ func (g *Group) Add(name string, source Source) *Topic {
 }
 
 // Remove forgets a topic.
-func (g *Group) Remove(name string) { delete(g.topics, name) }
+func (g *Group) Remove(name string) {
+	if t := g.topics[name]; t != nil {
+		for partition := range t.holders {
+			t.release(partition)
+		}
+	}
+	delete(g.topics, name)
+}
 
 func (g *Group) since(then time.Time) time.Duration { return g.Now().Sub(then) }
 

@@ -39,8 +39,37 @@ type workerProblem struct {
 func (t *Topic) HearWorker(worker Worker, partitions []int32) {
 	for _, partition := range partitions {
 		if _, exists := t.source.Metadata().Partitions[partition]; exists {
+			t.release(partition)
+			t.group.held[worker.Name]++
 			t.holders[partition] = holder{worker, t.group.Now(), worker.Settings != t.source.Settings().Hash}
 			delete(t.silent, partition)
+		}
+	}
+}
+
+// release leaves a partition with no holder.
+func (t *Topic) release(partition int32) {
+	h, held := t.holders[partition]
+	if !held {
+		return
+	}
+	delete(t.holders, partition)
+	t.group.held[h.Name]--
+	if t.group.held[h.Name] == 0 {
+		delete(t.group.held, h.Name)
+	}
+}
+
+// Holds reports whether a worker was the last to answer for some partition, however long ago.
+func (g *Group) Holds(worker string) bool { return g.held[worker] > 0 }
+
+// ForgetWorker takes a worker for gone until it is heard again.
+func (g *Group) ForgetWorker(worker string) {
+	for _, t := range g.topics {
+		for partition, h := range t.holders {
+			if h.Name == worker {
+				t.release(partition)
+			}
 		}
 	}
 }

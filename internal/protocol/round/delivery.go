@@ -27,18 +27,23 @@ type delivery struct {
 	perhapsLanded bool
 }
 
-func (*delivery) priority() priority { return records }
+func (op *delivery) priority() priority {
+	if first := op.to.firstDelivery(); first.files.Key != nil {
+		return op.to.keyedPriority(first)
+	}
+	return records
+}
 
 func (op *delivery) plan(c *commit) error {
 	tooManyFiles := c.files > 0 && c.files+max(op.files.FileCount, len(op.files.Objects)) > maxFilesPerCommit
-	if len(c.deliveries) == maxReportsPerCommit || tooManyFiles {
+	if len(c.deliveries) == maxReportsPerCommit || tooManyFiles || !op.mayJoin(c) {
 		c.full = true
 		return nil
 	}
 	step, err := op.to.kind.take(c, op)
 	if err == nil {
 		c.add(op, step)
-		c.deliveries = append(c.deliveries, op)
+		c.deliveries, c.taskBytes = append(c.deliveries, op), c.taskBytes+taskBytes(op.files)
 	}
 	return err
 }
@@ -46,12 +51,20 @@ func (op *delivery) plan(c *commit) error {
 func (op *delivery) landed() {
 	delete(op.report.owed, op.to.name)
 	op.to.dequeue(op)
+	for name, files := range order.Of(op.report.owed) {
+		if files.Key != nil && files.Key.Deletes == op.to.name {
+			op.topic.destinations[name].Wake()
+		}
+	}
 }
+
+// gone reports whether the delivery has landed or was withdrawn.
+func (op *delivery) gone() bool { return !slices.Contains(op.to.queue, operation(op)) }
 
 // refused drops the topic's unfinished reports, so that their records are read again. A destination that refuses a
 // commit does not say whose files were at fault, so refused is called for every topic of that commit.
 func (op *delivery) refused(cause error) {
-	if slices.Contains(op.to.queue, operation(op)) {
+	if !op.gone() {
 		op.topic.drop(fmt.Errorf("%s refused a report: %w", op.to.kind, cause))
 	}
 }
@@ -67,12 +80,15 @@ func (d *destination) deliveries() iter.Seq[*delivery] {
 	}
 }
 
-func (d *destination) awaitsReports() bool {
-	for range d.deliveries() {
-		return true
+// firstDelivery returns nil if there is none.
+func (d *destination) firstDelivery() *delivery {
+	for op := range d.deliveries() {
+		return op
 	}
-	return false
+	return nil
 }
+
+func (d *destination) awaitsReports() bool { return d.firstDelivery() != nil }
 
 // warnIfLate warns of a destination that joins a topic which the group was already reading. That is within the rules,
 // but seldom what an operator meant.

@@ -49,6 +49,14 @@ type destination struct {
 	calledAt time.Time
 	sent     *commit
 
+	// resolution is nil unless a keyed table has a task in flight, or an answer that it has not sent.
+	resolution *resolution
+	resolver   resolver
+	// losses counts the resolutions that other writers' commits have outdated since the last commit of records.
+	losses int
+	// keyCounts is what this term's commits have done to a keyed table.
+	keyCounts control.KeyCounts
+
 	// failures counts the calls that have failed since the last commit, or the last load that found nothing to do.
 	failures int
 	// misses counts the loads in a row that did not find the table.
@@ -101,6 +109,7 @@ func (d *destination) stored(t *topic) ledger.Topic { return d.head.State.Topics
 
 // advance starts a call if there is something to do. An idle destination costs no call.
 func (d *destination) advance() {
+	d.reviewResolution()
 	if d.calling() || d.term.now.Before(d.retryAt) {
 		return
 	}

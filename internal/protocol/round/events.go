@@ -63,6 +63,8 @@ var (
 	CommittedTable = status.Debug.Event("committed a table")
 	Retrying       = status.Debug.Event("trying a table again")
 	GapFound       = status.Error.Event("a table lacks records")
+	ChoseResolver  = status.Debug.Event("chose a keyed table's resolver")
+	ResolverSilent = status.Warn.Event("a worker says nothing of the keyed table that it resolves; choosing again")
 
 	TableEvents   = destinationEvents("a table")
 	ArchiveEvents = destinationEvents("an archive")

@@ -77,6 +77,7 @@ func (o *outbox) addKnownTables() {
 			event.Tables = append(event.Tables, control.KnownTable{
 				Name: name, UUID: d.uuid, Topics: order.Keys(d.fedBy), Unreplayed: order.Keys(d.unreplayed),
 				LastCommit: d.lastCommit, NamedFor: order.Keys(d.namedFor), Absences: maps.Clone(d.absences),
+				Resolver: d.resolver.last,
 			})
 		}
 	}
@@ -113,7 +114,7 @@ func (t *term) recallKnown(event *control.KnownTables) {
 	}
 	for _, entry := range event.Tables {
 		d := t.destination(entry.Name)
-		d.uuid, d.lastCommit = entry.UUID, entry.LastCommit
+		d.uuid, d.lastCommit, d.resolver.last = entry.UUID, entry.LastCommit, entry.Resolver
 		addAll(d.fedBy, entry.Topics)
 		addAll(d.namedFor, entry.NamedFor)
 		addAll(d.unreplayed, entry.Unreplayed)

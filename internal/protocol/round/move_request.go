@@ -30,6 +30,7 @@ var (
 )
 
 func onMoveRequest(term *term, request *control.MoveRequest) {
+	term.offerHelper(request.Worker)
 	t, refusal := term.topics[request.Topic], ""
 	switch {
 	case t != nil && t.move != nil && t.move.id() == request.ID:

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/protocol/guard"
 	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/status"
@@ -52,6 +53,9 @@ type commit struct {
 	// deliveries are the operations that bring reports, and files counts their files or objects.
 	deliveries []*delivery
 	files      int
+	// taskBytes is the size of the deliveries in a keyed table's task, and resolution is that task's answer.
+	taskBytes  int
+	resolution *control.Resolution
 	// full is set when no further operation may join.
 	full bool
 }
@@ -86,6 +90,7 @@ func (d *destination) commitNext() {
 		return
 	}
 	d.kind.reconcile()
+	d.reviewResolution()
 	for p := min(d.urgency(), bookkeeping); p > held; p-- {
 		if d.tryCommit(p) {
 			return
@@ -94,15 +99,22 @@ func (d *destination) commitNext() {
 	d.recovered()
 }
 
-// tryCommit plans the operations of one priority, and reports whether it sent a commit.
+// tryCommit plans the operations of one priority. It reports whether it found something to commit, even if that must
+// wait for a resolution or an operator.
 func (d *destination) tryCommit(p priority) bool {
 	c := &commit{priority: p, change: ledger.Change{State: d.head.State.Clone()}}
+	c.change.State.Key = d.head.Key()
 	queue := slices.DeleteFunc(slices.Clone(d.queue), func(op operation) bool { return op.priority() != p })
 	if p == records && !guard.Order.On() {
 		queue = queue[max(0, len(queue)-1):]
 	}
 	for i := 0; i < len(queue) && !c.full; i++ {
-		if err := queue[i].plan(c); err != nil {
+		err := queue[i].plan(c)
+		if _, stops := errors.AsType[*ledger.KeyError](err); stops {
+			d.setBack(true, status.Sentence("%v", err))
+			return true
+		}
+		if err != nil {
 			queue[i].refused(err)
 			return d.tryCommit(p) // A refusal may have withdrawn operations that were planned before it.
 		}
@@ -112,6 +124,9 @@ func (d *destination) tryCommit(p priority) bool {
 	}
 	if len(c.deliveries) > 0 {
 		d.kind.complete(c)
+		if c.change.State.Key != nil && !d.addResolution(c) {
+			return true
+		}
 	}
 	d.swap(c)
 	return true
@@ -165,6 +180,10 @@ func (d *destination) onCommitted(c *commit) {
 	if c.priority == records || c.priority == bookkeeping {
 		d.recovered()
 		d.countCommit(c.deliveries)
+	}
+	if c.resolution != nil {
+		d.losses = 0
+		d.countResolution(c.resolution.Counts)
 	}
 	for _, op := range c.operations {
 		op.landed()

@@ -1,6 +1,7 @@
 package round
 
 import (
+	"slices"
 	"time"
 
 	"github.com/icefence/icefence/control"
@@ -44,6 +45,8 @@ type rounds struct {
 	waitingBytes int64
 	// firstBy is the time until which the first round waits for the tables to load.
 	firstBy time.Time
+	// collected is set once a round has heard from the workers, or has stopped waiting for them.
+	collected bool
 
 	cuts    cuts
 	summary summary
@@ -145,10 +148,13 @@ func (rs *rounds) decide(r *round) {
 				report.proposed = true
 				topic.noteFed(report)
 				event.Reports = append(event.Reports, report.offset)
+				// A successor that does not know a report's features must not finish that report.
+				event.Requires = append(event.Requires, report.Requires...)
 			}
 		}
 	}
-	rs.waitingBytes, r.stage = 0, deciding
+	event.Requires = slices.Compact(slices.Sorted(slices.Values(event.Requires)))
+	rs.waitingBytes, r.stage, rs.collected = 0, deciding, true
 	if len(event.Reports) > 0 {
 		t.outbox.add(event)
 	}
@@ -176,7 +182,7 @@ func (rs *rounds) commitTables(r *round) {
 // tablesSettled reports whether every destination has its reports and its gaps, or has shown that it will take longer.
 func (rs *rounds) tablesSettled() bool {
 	return !order.Any(rs.term.destinations, func(d *destination) bool {
-		return d.problem == nil && (d.awaitsReports() || d.owesGaps())
+		return d.problem == nil && !d.awaitsOthers() && (d.awaitsReports() || d.owesGaps())
 	})
 }
 

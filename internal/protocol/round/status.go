@@ -69,8 +69,8 @@ func (c *Core) followLeadership(event control.Event) {
 // problems lists what holds the group up, stops first.
 func (t *term) problems() (problems []control.Problem) {
 	for _, d := range order.Of(t.destinations) {
-		if d.problem != nil {
-			problem := *d.problem
+		if found := cmp.Or(d.problem, d.resolutionProblem()); found != nil {
+			problem := *found
 			problem.Topics = order.Keys(d.topics)
 			problems = append(problems, problem)
 		}
@@ -152,10 +152,24 @@ func (t *term) status() status.Group {
 	for name, d := range order.Of(t.destinations) {
 		if d.uuid != "" {
 			pending := len(slices.Collect(d.deliveries()))
-			g.Tables = append(g.Tables, status.Table{Name: name, Pending: pending, Commits: d.commits})
+			table := status.Table{Name: name, Pending: pending, Commits: d.commits, Keyed: d.keyed()}
+			g.Tables = append(g.Tables, table)
 		}
 	}
 	return g
+}
+
+// keyed returns nil unless the destination is a keyed table.
+func (d *destination) keyed() *status.Keyed {
+	first := d.firstDelivery()
+	if d.head.State.Key == nil && (first == nil || first.files.Key == nil) {
+		return nil
+	}
+	keyed := &status.Keyed{Resolver: status.Name(d.resolver.last), KeyCounts: d.keyCounts}
+	if r := d.resolution; r != nil && r.answer == nil && r.progress.Indexed < r.progress.Rows {
+		keyed.Index = r.progress
+	}
+	return keyed
 }
 
 // heartbeat carries the verdict on health, so that workers and replicas give the same verdict.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/protocol/order"
 	"github.com/icefence/icefence/internal/status"
 )
@@ -52,6 +53,15 @@ func (d *destination) countCommit(deliveries []*delivery) {
 	latest := status.Commit{At: t.now, Rows: totals.Rows + totals.DeadLetters, Files: totals.Files, Bytes: totals.Bytes}
 	d.commits = slices.Concat([]status.Commit{latest}, d.commits[:min(len(d.commits), recentCommits-1)])
 	t.log(CommittedTable, "table", d.name, "rows", latest.Rows, "files", latest.Files)
+}
+
+func (d *destination) countResolution(counts control.KeyCounts) {
+	d.keyCounts.Add(counts)
+	byTable := d.term.counts.Keyed
+	slot := status.Slot(byTable, d.name, status.MaxNames)
+	sum := byTable[slot]
+	sum.Add(counts)
+	byTable[slot] = sum
 }
 
 func (s *summary) log(t *term, r *round) {

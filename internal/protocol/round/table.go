@@ -2,6 +2,7 @@ package round
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -12,6 +13,8 @@ import (
 	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/protocol/order"
 )
+
+var errEarlierKey = errors.New("the report was made under earlier settings, which gave the table another key")
 
 // table is the [kind] of an Iceberg table.
 type table struct{ *destination }
@@ -61,6 +64,9 @@ func (tb table) take(c *commit, op *delivery) (ledger.Step, error) {
 		t.followMetadata() // This stops the topic.
 		return ledger.Step{}, err
 	}
+	if err := tb.takeKey(c, op); err != nil {
+		return ledger.Step{}, err
+	}
 	progress := t.progressIn(state)
 	progress.RouteBy(op.report.Routing)
 	spans, err := progress.Take(op.report.spans, op.files.Starts)
@@ -72,6 +78,21 @@ func (tb table) take(c *commit, op *delivery) (ledger.Step, error) {
 	c.files += op.files.FileCount
 	step := ledger.Step{Append: &ledger.Append{Topic: t.name, Ranges: spans, Files: op.files}}
 	return step, cmp.Or(err, state.CheckAge(op.files))
+}
+
+// takeKey is keyed rule 9: a table has one key, which changes only while the table has no rows.
+func (tb table) takeKey(c *commit, op *delivery) error {
+	stored, reported := c.change.State.Key, op.files.Key
+	switch {
+	case op.files.UUID != tb.head.UUID:
+		return nil // The report is refused for that.
+	case stored.Equal(reported) || !tb.head.HasRows || !guard.OneKey.On():
+		c.change.State.Key = reported
+		return nil
+	case !op.topic.routesLike(op.report.Routing):
+		return errEarlierKey
+	}
+	return &ledger.KeyError{Stored: stored, Reported: reported}
 }
 
 // progressIn returns a table's progress in the topic, or a fresh progress if the table has not followed this topic

@@ -56,6 +56,7 @@ type term struct {
 	describer describer
 	health    *health.Group
 	upkeep    *maintenance.Planner
+	resolvers resolvers
 }
 
 // controlLog is the term's place in the control topic.
@@ -184,6 +185,8 @@ func (t *term) onRequest(offset int64, event control.Event) {
 		t.topic(event.Topic).onReport(newReport(offset, event))
 	case *control.Rewritten:
 		t.upkeep.OnRewritten(event)
+	case *control.Resolved:
+		t.onResolved(event)
 	case *control.UpkeepRequest:
 		onUpkeepRequest(t, event)
 	case *control.MoveRequest:

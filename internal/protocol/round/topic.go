@@ -248,6 +248,9 @@ func (t *topic) deliver(r *report) {
 	t.wake()
 	r.proposed, r.decided = true, true
 	for name, files := range order.Of(r.owed) {
+		if files.Key != nil {
+			t.link(t.term.destination(files.Key.Deletes))
+		}
 		d := t.destinations[name]
 		d.enqueue(&delivery{to: d, topic: t, report: r, files: files})
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/protocol/guard"
 	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/protocol/maintenance"
 	"github.com/icefence/icefence/internal/protocol/order"
@@ -39,6 +40,7 @@ func newPlanner(t *term) *maintenance.Planner {
 }
 
 func onUpkeepRequest(t *term, event *control.UpkeepRequest) {
+	t.offerHelper(event.Worker)
 	isNew, err := false, ErrNotFed
 	if order.Any(t.topics, func(topic *topic) bool { return topic.settings.feeds(event.Table) }) {
 		isNew, err = t.destination(event.Table).upkeep.Request(event)
@@ -57,7 +59,9 @@ type upkeepCommit struct {
 }
 
 func (op upkeepCommit) priority() priority {
-	if op.Ready() && (op.to.upkeep.HasTurn() || !op.to.awaitsReports()) {
+	// A commit would outdate a keyed table's resolution (keyed rule 8).
+	resolving := op.to.resolution != nil && guard.OneAtATime.On()
+	if op.Ready() && !resolving && (op.to.upkeep.HasTurn() || !op.to.awaitsReports()) {
 		return optional
 	}
 	return held

@@ -63,6 +63,10 @@ func validateReport(report *control.Report) error {
 		if err := validateObjects(report.Topic, ranges, files); err != nil {
 			return err
 		}
+		if key := files.Key; key != nil && (len(key.Fields) == 0 || len(key.Order) > maxName || badName(key.Deletes) ||
+			key.Deletes == files.Table || ledger.IsArchive(key.Deletes) || ledger.IsArchive(files.Table)) {
+			return fmt.Errorf("a report's key for table %.100q has no field, or no deletes table", files.Table)
+		}
 		tables[files.Table] = true
 	}
 	return nil
