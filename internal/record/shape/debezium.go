@@ -45,8 +45,7 @@ func (r *Rules) unwrapDebezium(tree *decode.Tree, record *Record) (*decode.Value
 	case op.image == "before" && (image == nil || image.Kind == decode.Null) && record.Key != nil:
 		// Some sources send no old row. The key still says which row was deleted.
 	default:
-		return nil, column.RecordErrorf(column.NotAChange, "the change has op %s, but its %q is no object",
-			column.Public(op.code), column.Public(op.image))
+		return nil, noImage(op)
 	}
 
 	change := tree.Add(row, tablefmt.ChangeColumn)
@@ -106,12 +105,25 @@ func operationOf(record *Record) (operation, *column.RecordError) {
 	case record.isModel:
 		return operations["c"], nil
 	case op == nil && record.Value.At("payload", "op") != nil:
-		return operation{}, column.RecordErrorf(column.NotAChange,
-			"the change is wrapped in schema and payload; set format to connect-json")
+		return operation{}, wrappedInPayload()
 	case op == nil || op.Kind != decode.Text:
 		return operation{}, column.RecordErrorf(column.NotAChange,
 			"unwrap is debezium, but the record has no op; exclude its topic, or drop it with drop-if")
 	}
+	return operationNamed(op)
+}
+
+func wrappedInPayload() *column.RecordError {
+	return column.RecordErrorf(column.NotAChange,
+		"the change is wrapped in schema and payload; set format to connect-json")
+}
+
+func noImage(op operation) *column.RecordError {
+	return column.RecordErrorf(column.NotAChange, "the change has op %s, but its %q is no object",
+		column.Public(op.code), column.Public(op.image))
+}
+
+func operationNamed(op *decode.Value) (operation, *column.RecordError) {
 	known, ok := operations[string(op.Bytes)]
 	if !ok {
 		return operation{}, column.RecordErrorf(column.NotAChange,

@@ -11,7 +11,8 @@ import (
 // Model applies the rules to a record's writer schemas instead of its values. It returns the row of a synthetic record
 // that has each field, one element in each list and map, and typed Nulls for primitives.
 func (r *Rules) Model(tree *decode.Tree, record Record) (*decode.Value, *column.RecordError) {
-	for _, part := range []**decode.Value{&record.Key, &record.Value} {
+	model := record
+	for _, part := range []**decode.Value{&model.Key, &model.Value} {
 		if root := *part; root != nil && root.Type != nil {
 			*part = tree.New()
 			if recordErr := r.fillModel(tree, *part, root.Type, "", 0); recordErr != nil {
@@ -19,8 +20,11 @@ func (r *Rules) Model(tree *decode.Tree, record Record) (*decode.Value, *column.
 			}
 		}
 	}
-	record.isModel = true
-	return r.Apply(tree, &record)
+	model.isModel = true
+	if r.mirror || r.key != nil {
+		return r.keyedModel(tree, &record, &model)
+	}
+	return r.Apply(tree, &model)
 }
 
 // fillModel applies the record's limits, since a short schema that reuses its types can stand for a huge one.

@@ -22,6 +22,9 @@ func (p *Plan) infer(v *decode.Value, hint *schema.Hint) *schema.Sample {
 	var sample *schema.Sample
 	switch v.Kind {
 	case decode.Null:
+		if v.Type == inheritedType {
+			return schema.SampleOf(v.Type)
+		}
 		return nil
 	case decode.Object:
 		sample = p.inferFields(v, hint)

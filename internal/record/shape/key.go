@@ -71,7 +71,7 @@ func (r *Rules) keyColumns(tree *decode.Tree, key *decode.Value) (kept *decode.V
 	}
 	for member := key.First; member != nil; member = member.Next {
 		// Debezium's own field is no column: it tells apart the tables that share a topic.
-		whole := r.namedKey.included || strings.HasPrefix(member.Name, "__dbz__")
+		whole := r.namedKey.included || strings.HasPrefix(member.Name, routerPrefix)
 		inner := r.paths.field(member.Name).with(r.namedKey.field(member.Name))
 		var rest *decode.Value
 		if r.paths.keeps(inner, whole) {

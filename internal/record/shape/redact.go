@@ -17,7 +17,14 @@ func (r *Rules) Redact(tree *decode.Tree, value *decode.Value) *decode.Value {
 		return nil
 	}
 	r.noteWriter(value)
-	if !r.debezium {
+	isEnvelope := r.debezium
+	if r.mirror {
+		var recordErr *column.RecordError
+		if isEnvelope, recordErr = r.isEnvelope(value, nil); recordErr != nil {
+			return nil
+		}
+	}
+	if !isEnvelope {
 		return r.paths.prune(tree, value, false)
 	}
 	if _, recordErr := operationOf(&Record{Value: value}); recordErr != nil {

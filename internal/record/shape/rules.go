@@ -37,7 +37,12 @@ type Record struct {
 
 // Rules are one table's settings for the fields of its rows.
 type Rules struct {
-	debezium, likeConnect, lowercase bool
+	// debezium is set for a change log, and mirror for a keyed table of Debezium's changes.
+	debezium, mirror, likeConnect, lowercase bool
+	// key is the `key` setting, with its paths split in keyPlaces. knownKey is key, or else the names of the table's
+	// identifier fields. keyScratch backs [Change.Key].
+	key, knownKey, keyScratch []string
+	keyPlaces                 []destination
 	// decimals is debezium.decimals.
 	decimals string
 	// listsUnchanged says that Debezium's placeholders become NULL.
@@ -65,6 +70,11 @@ func NewRules(settings spec.Pipeline, keyParser decode.Decoder) *Rules {
 	r := &Rules{debezium: settings.Unwrap == spec.UnwrapDebezium, likeConnect: columns.Mapping == spec.MappingConnect}
 	r.keyParser, r.decimals, r.lowercase = keyParser, settings.DebeziumDecimals, columns.Lowercases()
 	r.leavesOut, r.hidesColumns = columns.LeavesOut(), columns.LeavesOutOfImages()
+	r.mirror = settings.Mirror == spec.MirrorDebezium
+	for _, path := range settings.Key {
+		r.key, r.keyPlaces = append(r.key, path), append(r.keyPlaces, destinationOf(path))
+	}
+	r.knownKey = r.key
 	if columns.Picks() {
 		for _, path := range columns.Include {
 			r.paths.at(path, func(p *pathNode) { p.picks = true }).included = true
@@ -91,8 +101,8 @@ func NewRules(settings spec.Pipeline, keyParser decode.Decoder) *Rules {
 	}
 	for _, to := range slices.Sorted(maps.Keys(columns.Set)) {
 		text := columns.Set[to]
-		r.sets = append(r.sets,
-			setRule{to: destinationOf(to), text: []byte(text), namesSource: r.debezium && strings.Contains(text, "{")})
+		namesSource := (r.debezium || r.mirror) && strings.Contains(text, "{")
+		r.sets = append(r.sets, setRule{to: destinationOf(to), text: []byte(text), namesSource: namesSource})
 	}
 	return r
 }
@@ -101,6 +111,13 @@ func NewRules(settings spec.Pipeline, keyParser decode.Decoder) *Rules {
 func (r *Rules) NoteTable(schema *iceberg.Schema, frozen bool) {
 	r.table, r.listsUnchanged = schema, r.debezium && r.canListUnchanged(schema, frozen)
 	r.paths.markMaps(&iceberg.StructType{FieldList: schema.Fields()})
+	if r.mirror && r.key == nil {
+		r.knownKey = nil
+		for _, id := range schema.IdentifierFieldIDs {
+			name, _ := schema.FindColumnName(id)
+			r.knownKey = append(r.knownKey, name)
+		}
+	}
 }
 
 // noteWriter tells the rules which fields of a value's writer schema are maps.
@@ -119,6 +136,8 @@ func (r *Rules) noteWriter(value *decode.Value) {
 	envelope, isStruct := value.Type.(*iceberg.StructType)
 	if !r.debezium || !isStruct {
 		r.paths.markMaps(value.Type)
+	}
+	if !r.debezium && !r.mirror || !isStruct {
 		return
 	}
 	for _, field := range envelope.FieldList {
@@ -130,12 +149,13 @@ func (r *Rules) noteWriter(value *decode.Value) {
 
 // IsPlain reports whether a record's value is its row as it stands.
 func (r *Rules) IsPlain() bool {
-	return !r.debezium && r.decimals == "" && r.paths.fields == nil && r.copies == nil && r.sets == nil
+	return !r.debezium && !r.mirror && r.decimals == "" && r.paths.fields == nil && r.copies == nil && r.sets == nil
 }
 
 // ReadsKey reports whether [Rules.Apply] looks at the key. If not, a key need not be readable.
 func (r *Rules) ReadsKey() bool {
-	return r.debezium || slices.ContainsFunc(r.copies, func(c copyRule) bool { return c.source == expr.Key })
+	return r.debezium || r.mirror ||
+		slices.ContainsFunc(r.copies, func(c copyRule) bool { return c.source == expr.Key })
 }
 
 // Apply returns the Object that is the record's row. It does not change the record.
@@ -143,8 +163,7 @@ func (r *Rules) Apply(tree *decode.Tree, record *Record) (*decode.Value, *column
 	fields := record.Value
 	switch {
 	case fields != nil && fields.Kind != decode.Object:
-		return nil, column.RecordErrorf(column.NotAnObject, "a record must be an object, but this one is %.60s",
-			fields.AppendJSON(nil))
+		return nil, notAnObject(fields)
 	case fields != nil && r.IsPlain():
 		return fields, nil
 	case r.debezium:
@@ -154,8 +173,21 @@ func (r *Rules) Apply(tree *decode.Tree, record *Record) (*decode.Value, *column
 		}
 	}
 	r.noteWriter(record.Value)
-	row := tree.New()
-	row.Open(decode.Object)
+	row := r.shaped(tree, fields, record)
+	if record.Value == nil {
+		tree.Add(row, tombstoneColumn).SetBool(true)
+	}
+	return row, nil
+}
+
+func notAnObject(value *decode.Value) *column.RecordError {
+	return column.RecordErrorf(column.NotAnObject, "a record must be an object, but this one is %.60s",
+		value.AppendJSON(nil))
+}
+
+// shaped applies include, exclude, rename, copy and set to fields, which may be nil.
+func (r *Rules) shaped(tree *decode.Tree, fields *decode.Value, record *Record) *decode.Value {
+	row := newObject(tree)
 	if fields != nil {
 		r.paths.projectMembers(tree, row, fields, false)
 	}
@@ -165,8 +197,5 @@ func (r *Rules) Apply(tree *decode.Tree, record *Record) (*decode.Value, *column
 	for i := range r.sets {
 		r.sets[i].apply(tree, row, record)
 	}
-	if record.Value == nil {
-		tree.Add(row, tombstoneColumn).SetBool(true)
-	}
-	return row, nil
+	return row
 }
