@@ -65,7 +65,7 @@ With a catalog, records are judged against the tables that exist. Without one, e
   # A JSON Lines file, routed by a field
   icefence preview --input events.jsonl --table 'events.{value.type}'`,
 		Annotations: featuredSettings("brokers", "topic", "table=preview.{topic}", "format", "schema-registry",
-			"partition-by", "dir", "catalog"),
+			"key", "order", "mirror", "partition-by", "dir", "catalog"),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if n := options.sample.Records; n < 1 || n > maxPreviewRecords {
 				return usageErrorf("--records is %d; give a number from 1 to %d", n, maxPreviewRecords)

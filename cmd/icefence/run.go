@@ -38,8 +38,8 @@ SIGTERM or Ctrl-C commits what is held and exits with 0. A second signal exits a
   # Several pipelines
   icefence run --config icefence.yaml`,
 		Annotations: featuredSettings("brokers", "group", "topic", "table", "dir", "catalog", "warehouse",
-			"partition-by", "archive", "archive-records", "archive-span", "archive-deadline", "archive-encoding",
-			"interval", "start", "memory", "http"),
+			"key", "mirror", "partition-by", "archive", "archive-records", "archive-span", "archive-deadline",
+			"archive-encoding", "interval", "start", "memory", "http"),
 		RunE: a.withSettings(needsService|config.NeedRaft, func(ctx context.Context, cfg *config.Config) error {
 			if !once {
 				return a.serve(service.Coordinator|service.Worker)(ctx, cfg)

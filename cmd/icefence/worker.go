@@ -16,7 +16,7 @@ Workers share a group's partitions, so start more for more throughput.
 SIGTERM or Ctrl-C reports what is held, waits for its commit and exits with 0.`,
 		Example: `  icefence worker --config icefence.yaml --memory 2GiB`,
 		Annotations: featuredSettings("brokers", "group", "topic", "table", "dir", "catalog", "warehouse",
-			"partition-by", "memory", "http"),
+			"key", "mirror", "partition-by", "memory", "http"),
 		RunE: a.withSettings(needsService, a.serve(service.Worker)),
 	}
 }

@@ -83,7 +83,7 @@ func (f *file) readSection(s section, mapping *yaml.Node) {
 			f.readPipelines(e)
 		case path == overridesKey:
 			*s.overrides = f.readOverrides(e)
-		case isNull(e.value):
+		case isNull(e.value) && !slices.Contains(k.Choices, e.value.Value):
 			for _, cleared := range keysUnder(path) {
 				s.into[cleared.Name] = setting{at: e.at, null: true}
 			}
@@ -92,7 +92,9 @@ func (f *file) readSection(s section, mapping *yaml.Node) {
 			inner.prefix = path + "."
 			f.readSection(inner, e.value)
 		case isKey:
-			s.into[k.Name] = f.readValue(path, k.Shape, e)
+			written := f.readValue(path, k.Shape, e)
+			written.null = false // Here null is one of the key's choices.
+			s.into[k.Name] = written
 		default:
 			f.problems.add(e.at, "%s is a section; under it, set %s",
 				path, strings.Join(section{prefix: path + "."}.names(), ", "))

@@ -148,10 +148,19 @@ func (l *loader) checkTables(pipelines []draft) {
 			differ("properties")
 		case first.Branch != p.Branch:
 			differ("branch")
+		case !slices.Equal(spec.SortedSet(slices.Clone(first.Key)), spec.SortedSet(slices.Clone(p.Key))):
+			differ("key")
+		case first.Mirror != p.Mirror:
+			differ("mirror")
+		case first.Order != p.Order:
+			differ("order")
+		case p.Keyed() && first.DeletesTemplate() != p.DeletesTemplate():
+			differ("deletes-table")
 		}
 	}
+	l.checkDeletesTables(all, writers)
 	for _, p := range all {
-		if other, ok := writers[spec.DeadLetterTable(p.Table)]; ok {
+		if other, ok := writers[spec.DeadLetterTable(p.Table)]; ok && p.HasDeadLetterTable() {
 			l.rejectIn(other, "table", "%s is the dead-letter table of %s; choose another name",
 				suggest.Quote(other.Table), p.Table)
 		}

@@ -30,6 +30,7 @@ func (l *loader) loadPipelines(f *file) {
 	}
 	for _, p := range pipelines {
 		l.checkArchive(&p)
+		l.checkKeyed(&p, false)
 		l.checkSource(&p)
 		l.cfg.Pipelines = append(l.cfg.Pipelines, p.Pipeline)
 	}
@@ -70,6 +71,7 @@ func (l *loader) resolvePipeline(name string, at origin, layers stack) draft {
 		p.DeadLetters.Unrouted = spec.DeadLetterTable("icefence." + group[:min(len(group), spec.MaxNameLength/2)])
 	}
 	completeArchive(&p)
+	completeKeyed(&p)
 	l.completeVendor(&p)
 	return p
 }
@@ -90,7 +92,12 @@ func (l *loader) addOverrides(p *draft, overrides []namedLayer) {
 			}
 		}
 		own := l.resolvePipeline(p.Name, written.at, slices.Concat(stack{written.layer}, p.layers))
-		own.Topics = p.Topics
+		own.Topics, own.KeyFormat = p.Topics, p.KeyFormat
+		if own.Keyed() != p.Keyed() && p.NamedByRecords() {
+			l.problems.add(written.at, "overrides: records name the tables of %s, so all or none must be keyed; "+
+				"set key or mirror for the whole pipeline", p.Table)
+		}
+		l.checkKeyed(&own, true)
 		l.checkKeyUse(&own, "drop-if", own.DropIf)
 		if p.Overrides == nil {
 			p.Overrides = map[string]spec.Pipeline{}
@@ -126,7 +133,8 @@ func (l *loader) restoreSelectedFrom(top *draft) {
 	for i := 1; i < len(l.given); i++ {
 		written, ok := l.given[i:].find("table")
 		table, err := l.env.substitute(written.text, written.base)
-		below := spec.Pipeline{Table: strings.TrimSpace(table), DeadLetters: top.DeadLetters}
+		below := top.Pipeline
+		below.Table = strings.TrimSpace(table)
 		if _, invalid := spec.ParseTemplate(below.Table); ok && err == nil && invalid == nil &&
 			below.Covers(top.Table) {
 			top.Table = below.Table

@@ -45,7 +45,7 @@ func (d *Deployment) ConnectorOf(topic string) (Connector, error) {
 
 // ConnectorsWriting returns the connectors that the pipelines of a table replace, or [NoConnector] where they say so.
 func (d *Deployment) ConnectorsWriting(table string) (connectors []Connector) {
-	table = MainTable(table)
+	table = d.MainTable(table)
 	for _, p := range d.Pipelines {
 		if p.Connector.Group != "" && (p.Table == table || p.IsTemplate() && p.TablePattern().MatchString(table)) {
 			connectors = append(connectors, p.Connector.complete())

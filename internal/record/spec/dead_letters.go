@@ -31,6 +31,36 @@ func IsDeadLetterTable(table string) bool { return strings.HasSuffix(table, Dead
 // MainTable undoes [DeadLetterTable], and leaves any other name alone.
 func MainTable(table string) string { return strings.TrimSuffix(table, DeadLetterTable("")) }
 
+// HasDeadLetterTable reports whether the pipeline's tables have, or may once have had, dead-letter tables. A keyed
+// template keeps such names only while it writes dead letters, so that it can mirror a source table of any name.
+func (p Pipeline) HasDeadLetterTable() bool {
+	return !p.Keyed() || !p.IsTemplate() && !p.FromTemplate ||
+		p.DeadLetters.To != DeadLettersStop && p.DeadLetters.To != DeadLettersDrop
+}
+
+// IsDeadLetterTable is [IsDeadLetterTable], except for a keyed table that only has such a name.
+func (d *Deployment) IsDeadLetterTable(table string) bool {
+	if !IsDeadLetterTable(table) || d.IsDeletesTable(table) {
+		return false
+	}
+	if main, ok := d.writerOf(MainTable(table)); ok {
+		return main.HasDeadLetterTable()
+	}
+	own, _ := d.writerOf(table)
+	return !own.Keyed()
+}
+
+// MainTable returns the table whose dead letters or deletes table holds, or else table itself.
+func (d *Deployment) MainTable(table string) string {
+	if keyed, ok := d.KeyedTableOf(table); ok {
+		return keyed
+	}
+	if d.IsDeadLetterTable(table) {
+		return MainTable(table)
+	}
+	return table
+}
+
 // IsUnroutedTable reports whether table takes some pipeline's records that have no table.
 func (d *Deployment) IsUnroutedTable(table string) bool {
 	return slices.ContainsFunc(d.Pipelines, func(p Pipeline) bool { return p.DeadLetters.Unrouted == table })
@@ -38,7 +68,7 @@ func (d *Deployment) IsUnroutedTable(table string) bool {
 
 // HoldsDeadLetters reports whether table is a dead-letter table of either kind.
 func (d *Deployment) HoldsDeadLetters(table string) bool {
-	return IsDeadLetterTable(table) || d.IsUnroutedTable(table)
+	return d.IsDeadLetterTable(table) || d.IsUnroutedTable(table)
 }
 
 // Redacts reports whether fields are removed from a topic's dead letters for table, or for any table if table is empty.

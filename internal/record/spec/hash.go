@@ -31,6 +31,12 @@ func (p Pipeline) routingOf(topic string) string {
 	if p.Tombstones == TombstonesKeep {
 		rule += " tombstones=keep"
 	}
+	for _, own := range p.WithOverrides() {
+		if own.Keyed() {
+			rule += fmt.Sprintf(" key=%q mirror=%s deletes=%s tombstones-delete=%t",
+				SortedSet(slices.Clone(own.Key)), own.Mirror, own.DeletesTemplate(), own.DeletesByTombstone())
+		}
+	}
 	if p.When != "" || p.DropIf != "" || len(template.Fields) > 0 {
 		rule += fmt.Sprintf(" when=%q drop-if=%q format=%s key-format=%s message=%s unrouted=%s",
 			p.When, p.DropIf, p.Format, p.KeyFormat, p.Schema.Message, p.DeadLetters.Unrouted)

@@ -34,6 +34,7 @@ type Pipeline struct {
 	Order  string   `json:",omitempty"`
 	Mirror string   `json:",omitempty"`
 	// DeletesTable is the name of a keyed table's deletes table, or a template for it.
+	// It is empty for the default, until [Pipeline.For] makes it a name.
 	DeletesTable string `json:",omitempty"`
 	// NullUnavailable stores NULL for a value that an update left out and that no earlier row has, instead of stopping.
 	NullUnavailable bool `json:",omitempty"`
@@ -64,6 +65,8 @@ type Pipeline struct {
 	StaleAfter time.Duration
 	// Overrides holds the whole settings of the tables that have their own, by name.
 	Overrides map[string]Pipeline
+	// FromTemplate is derived, and is not hashed. It says that [Pipeline.For] has filled in a keyed table's name.
+	FromTemplate bool `json:"-"`
 }
 
 // For returns the settings of one of the pipeline's tables.
@@ -71,7 +74,14 @@ func (p Pipeline) For(table string) Pipeline {
 	if own, ok := p.Overrides[table]; ok {
 		p = own
 	}
+	if p.Keyed() && table != p.Table {
+		p.FromTemplate = p.FromTemplate || p.IsTemplate()
+		p.DeletesTable, _ = refill(table, p.Table, p.DeletesTemplate())
+	}
 	p.Table, p.Overrides = table, nil
+	if p.Keyed() {
+		p.DeletesTable = p.DeletesTemplate()
+	}
 	return p
 }
 
@@ -99,6 +109,8 @@ const (
 	TombstonesSkip = "skip"
 	TombstonesKeep = "keep"
 	TombstonesStop = "stop"
+	// TombstonesDelete is for keyed tables, and is their default.
+	TombstonesDelete = "delete"
 )
 
 // UnwrapDebezium is a value of [Pipeline.Unwrap], and MirrorDebezium is a value of [Pipeline.Mirror].
@@ -106,9 +118,6 @@ const (
 	UnwrapDebezium = "debezium"
 	MirrorDebezium = "debezium"
 )
-
-// Keyed reports whether the pipeline's tables hold one row for each key.
-func (p Pipeline) Keyed() bool { return len(p.Key) > 0 || p.Mirror != "" }
 
 // The values of [Pipeline.DebeziumDecimals], which are those of Debezium's decimal.handling.mode.
 const (

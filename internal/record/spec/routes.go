@@ -55,15 +55,22 @@ func (d *Deployment) PipelinesOf(topic string) []Pipeline {
 	return pipelines
 }
 
-// TablesOf lists the tables that topic may feed whatever its records hold, dead-letter tables included, sorted.
+// TablesOf lists the tables that topic may feed whatever its records hold, dead-letter and deletes tables
+// included, sorted.
 func (d *Deployment) TablesOf(topic string) []string {
 	var tables []string
 	pipelines := slices.DeleteFunc(d.PipelinesOf(topic), Pipeline.Archives)
-	selective := !slices.ContainsFunc(pipelines, func(p Pipeline) bool { return p.When == "" })
+	selective := !slices.ContainsFunc(pipelines, func(p Pipeline) bool { return p.When == "" || p.Keyed() })
 	for _, p := range pipelines {
 		table, fixed := p.TableOf(topic)
 		if fixed {
-			tables = append(tables, table, DeadLetterTable(table))
+			tables = append(tables, table)
+		}
+		if fixed && p.HasDeadLetterTable() {
+			tables = append(tables, DeadLetterTable(table))
+		}
+		if fixed && p.Keyed() {
+			tables = append(tables, p.DeletesTable)
 		}
 		if (selective || !fixed) && p.DeadLetters.Unrouted != "" {
 			tables = append(tables, p.DeadLetters.Unrouted)
@@ -84,13 +91,13 @@ func (d *Deployment) FeedsOf(topic string) func(table string) bool {
 	}
 	return func(table string) bool {
 		return slices.Contains(fixed, table) ||
-			slices.ContainsFunc(named, func(matches func(string) bool) bool { return matches(MainTable(table)) })
+			slices.ContainsFunc(named, func(matches func(string) bool) bool { return matches(d.MainTable(table)) })
 	}
 }
 
 // BranchOf returns the branch that a table's rows go to, or "" if the settings do not say.
 func (d *Deployment) BranchOf(table string) string {
-	if d.HoldsDeadLetters(table) {
+	if d.HoldsDeadLetters(table) || d.IsDeletesTable(table) {
 		return MainBranch
 	}
 	if p, ok := d.writerOf(table); ok {
@@ -116,7 +123,7 @@ func (d *Deployment) writerOf(table string) (Pipeline, bool) {
 }
 
 // Clashes explains, by topic, each case in which a template folds different topic names into one table name,
-// or a regex gives an archived topic a second pipeline.
+// a regex gives an archived topic a second pipeline, or a table has a name that a keyed table needs.
 func (d *Deployment) Clashes(topics []string) map[string]string {
 	clashes := map[string]string{}
 	for _, p := range d.Pipelines {
@@ -125,6 +132,9 @@ func (d *Deployment) Clashes(topics []string) map[string]string {
 	for _, topic := range topics {
 		if readers := d.PipelinesOf(topic); len(readers) > 1 && slices.ContainsFunc(readers, Pipeline.Archives) {
 			clashes[topic] = SharedArchive(readers[0], readers[1], topic)
+		}
+		if clash := d.keyedClash(topic); clash != "" {
+			clashes[topic] = clash
 		}
 	}
 	if _, archived := d.ArchiveOf(ArchiveStaging); archived && slices.Contains(topics, ArchiveStaging) {
@@ -156,7 +166,7 @@ func (d *Deployment) ClashesIn(p Pipeline, topics []string) map[string]string {
 	return clashes
 }
 
-// Covers reports whether any pipeline can write rows or dead letters to table.
+// Covers reports whether any pipeline can write rows, dead letters or deletes to table.
 func (d *Deployment) Covers(table string) bool {
 	return slices.ContainsFunc(d.Pipelines, func(p Pipeline) bool { return p.Covers(table) })
 }
@@ -164,10 +174,12 @@ func (d *Deployment) Covers(table string) bool {
 // HasTemplate reports whether the catalog must be asked which of the pipelines' tables there are.
 func (d *Deployment) HasTemplate() bool { return slices.ContainsFunc(d.Pipelines, Pipeline.IsTemplate) }
 
-// Covers reports whether the pipeline can write rows or dead letters to table.
+// Covers reports whether the pipeline can write rows, dead letters or deletes to table.
 func (p Pipeline) Covers(table string) bool {
 	pattern := p.TablePattern()
-	return table == p.DeadLetters.Unrouted || pattern.MatchString(table) || pattern.MatchString(MainTable(table))
+	_, deletes := p.KeyedTableOf(table)
+	return deletes || table == p.DeadLetters.Unrouted || pattern.MatchString(table) ||
+		pattern.MatchString(MainTable(table))
 }
 
 // SortedSet sorts names in place and removes duplicates.

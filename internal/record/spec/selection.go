@@ -45,9 +45,10 @@ func (d *Deployment) SelectedTables(existing []string) []string {
 	}
 	tables := slices.Clone(s.Tables)
 	for _, table := range existing {
+		main := d.MainTable(table)
 		if s.MoreTables && !d.IsUnroutedTable(table) &&
-			slices.ContainsFunc(tests, func(test func(string) bool) bool { return test(MainTable(table)) }) {
-			tables = append(tables, MainTable(table))
+			slices.ContainsFunc(tests, func(test func(string) bool) bool { return test(main) }) {
+			tables = append(tables, main)
 		}
 	}
 	return SortedSet(tables)

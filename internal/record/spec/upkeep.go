@@ -22,9 +22,10 @@ const (
 	UpkeepOff  = "false"
 )
 
-// UpkeepOf returns a table's upkeep, which its dead letters share. It is off if no pipeline writes the table.
+// UpkeepOf returns a table's upkeep, which its dead letters and deletes share. It is off if no pipeline writes the
+// table.
 func (d *Deployment) UpkeepOf(table string) Upkeep {
-	if p, ok := d.writerOf(MainTable(table)); ok {
+	if p, ok := d.writerOf(d.MainTable(table)); ok {
 		return p.Upkeep
 	}
 	for _, p := range d.Pipelines {
