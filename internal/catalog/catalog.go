@@ -11,6 +11,7 @@ import (
 	"github.com/icefence/icefence/internal/catalog/backend"
 	"github.com/icefence/icefence/internal/catalog/commit"
 	"github.com/icefence/icefence/internal/catalog/deletes"
+	"github.com/icefence/icefence/internal/catalog/listing"
 	"github.com/icefence/icefence/internal/catalog/progress"
 	"github.com/icefence/icefence/internal/catalog/tables"
 	"github.com/icefence/icefence/internal/catalog/upkeep"
@@ -27,6 +28,7 @@ type Catalog struct {
 	writer     progress.Writer
 	maintainer *upkeep.Maintainer
 	deletes    *deletes.Tracker
+	listings   *listing.Cache
 	log        zerolog.Logger
 }
 
@@ -73,7 +75,7 @@ func open(ctx context.Context, cfg *config.Config, options backend.Options) (*Ca
 	writer := progress.Writer{Group: cfg.Group, BranchOf: cfg.BranchOf}
 	return &Catalog{
 		backend: opened, writer: writer, maintainer: upkeep.New(opened, writer, cfg.UpkeepOf, options.Log),
-		deletes: deletes.NewTracker(options.Log), log: options.Log,
+		deletes: deletes.NewTracker(options.Log), listings: &listing.Cache{}, log: options.Log,
 	}, nil
 }
 
@@ -94,7 +96,8 @@ func (c *Catalog) AsGroup(cfg *config.Config) *Catalog {
 // table that belongs to a Kafka Connect sink.
 func (c *Catalog) Destination(cfg *config.Config) commit.Destination {
 	return commit.Destination{
-		Catalog: c.backend, Writer: c.writer, Maintainer: c.maintainer, Deletes: c.deletes, Log: c.log,
+		Catalog: c.backend, Writer: c.writer, Maintainer: c.maintainer, Deletes: c.deletes,
+		Listings: c.listings, Log: c.log,
 		Objection: func(table string, head ledger.Head) string { return guard.Objection(cfg, table, head) },
 	}
 }
@@ -115,7 +118,7 @@ func (c *Catalog) UpkeepStats(ctx context.Context, table string, forecast bool) 
 
 // Tables returns the catalog as workers and commands see it.
 func (c *Catalog) Tables() dest.Tables {
-	return tables.Tables{Catalog: c.backend, Writer: c.writer}
+	return tables.Tables{Catalog: c.backend, Writer: c.writer, Listings: c.listings}
 }
 
 // TryRights changes nothing, and fails if the catalog would refuse a commit to the table or, with create, its creation.

@@ -23,11 +23,11 @@ type chunk struct {
 	chunkBytes int
 
 	// pages include their headers. hasDictionary is set if the first is a dictionary page.
-	pages                    [][]byte
-	hasDictionary            bool
-	indexedPages, plainPages int32
-	compressed, uncompressed int64
-	stats                    statistics
+	pages                                [][]byte
+	hasDictionary                        bool
+	indexedPages, plainPages, deltaPages int32
+	compressed, uncompressed             int64
+	stats                                statistics
 }
 
 func (c *chunk) keep(p page, encoded []byte, uncompressed int) {
@@ -37,6 +37,8 @@ func (c *chunk) keep(p page, encoded []byte, uncompressed int) {
 		c.pages, c.hasDictionary = slices.Insert(c.pages, 0, encoded), true
 	case p.encoding == pq.Encodings.Plain:
 		c.pages, c.plainPages = append(c.pages, encoded), c.plainPages+1
+	case p.encoding == pq.Encodings.DeltaBinaryPacked:
+		c.pages, c.deltaPages = append(c.pages, encoded), c.deltaPages+1
 	default:
 		c.pages, c.indexedPages = append(c.pages, encoded), c.indexedPages+1
 	}
@@ -60,6 +62,9 @@ func (c *chunk) write(out *sink, described *metadata.ColumnChunkMetaDataBuilder)
 	counts := metadata.EncodingStats{DataEncodingStats: map[pq.Encoding]int32{}}
 	if c.plainPages > 0 {
 		counts.DataEncodingStats[pq.Encodings.Plain] = c.plainPages
+	}
+	if c.deltaPages > 0 {
+		counts.DataEncodingStats[pq.Encodings.DeltaBinaryPacked] = c.deltaPages
 	}
 	if c.hasDictionary {
 		info.DictPageOffset, info.DataPageOffset = out.size, out.size+int64(len(c.pages[0]))

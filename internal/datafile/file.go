@@ -125,11 +125,18 @@ func (f *File) WriteGroup(buffers []*column.Buffer) (err error) {
 	return group.Finish(0, int16(ordinal))
 }
 
-// begin counts the buffers' rows, and opens a row group for them if need be.
+// begin counts the buffers' rows.
 func (f *File) begin(buffers []*column.Buffer) {
+	rows := 0
 	for _, buffer := range buffers {
-		f.openRows += buffer.Rows()
+		rows += buffer.Rows()
 	}
+	f.openGroup(rows)
+}
+
+// openGroup adds to the rows of the open row group, and opens one if need be.
+func (f *File) openGroup(rows int) {
+	f.openRows += rows
 	if f.open == nil && f.openRows > 0 {
 		f.open = make([]chunk, len(f.columns))
 		for i, node := range f.Format.Layout.Leaves {

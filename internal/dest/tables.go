@@ -53,6 +53,9 @@ type Snapshot interface {
 	ConnectorMark(name string) (mark string, expired bool)
 	// Erasures returns the rows that other engines have deleted or changed, as exactly as the table's files allow.
 	Erasures(ctx context.Context) (erasure.Record, error)
+	// Files lists the live data files of the snapshot with that id, which is 0 for a table with none. Callers must not
+	// change the slices inside the files. It is cheap if a recent snapshot of the table was listed before.
+	Files(ctx context.Context, snapshotID int64) ([]DataFile, error)
 	// DeletedPositions returns, for each of some data files, the positions of the rows that delete files hide in
 	// the snapshot with that id.
 	DeletedPositions(ctx context.Context, snapshotID int64, paths []string) (map[string]*roaring64.Bitmap, error)

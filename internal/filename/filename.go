@@ -17,8 +17,8 @@ const maxGroupLen = 100
 var (
 	unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
 	anyPrefix    = regexp.MustCompile(`^icefence-[A-Za-z0-9_-]*-[0-9a-f]{16}-`)
-	afterPrefix  = regexp.MustCompile(
-		`^(\d{1,18})-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?:\.parquet|\.files\.json|-(?:m|snap-)\d+\.avro)$`)
+	afterPrefix  = regexp.MustCompile(`^(\d{1,18})-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}` +
+		`(?:\.parquet|\.puffin|\.files\.json|-(?:m|snap-)\d+\.avro)$`)
 )
 
 // Owner is one group in one table.
@@ -35,7 +35,8 @@ func OwnerOf(group, tableUUID string) Owner {
 // Prefix starts each of the owner's names.
 func (o Owner) Prefix() string { return o.prefix }
 
-// New returns a unique name. The caller adds ".parquet", ".files.json", "-m<number>.avro" or "-snap-<id>.avro".
+// New returns a unique name. The caller adds ".parquet", ".puffin", ".files.json", "-m<number>.avro" or
+// "-snap-<id>.avro".
 func (o Owner) New(createdMs int64) string {
 	return fmt.Sprintf("%s%d-%s", o.prefix, createdMs, uuid.New())
 }

@@ -25,7 +25,7 @@ func TestOnlyTheOwnerKnowsAName(t *testing.T) {
 	}
 	for i, writer := range owners {
 		for j, reader := range owners {
-			for _, ending := range []string{".parquet", ".files.json", "-m12.avro", "-snap-77.avro"} {
+			for _, ending := range []string{".parquet", ".puffin", ".files.json", "-m12.avro", "-snap-77.avro"} {
 				name := writer.New(5) + ending
 				if _, ours := reader.CreatedMs("/data/" + name); ours != (i == j) {
 					t.Errorf("%s is one of %s: %t", name, reader.Prefix(), ours)

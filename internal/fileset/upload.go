@@ -36,6 +36,19 @@ func (s *Set) createIn(ctx context.Context, table *dest.Table, extension string)
 	return s.create(ctx, table.Store, table.DataLocation+"/"+name+extension, createdMs)
 }
 
+// Put writes a whole file among a table's data, and makes it durable. It does not list the file.
+func (s *Set) Put(ctx context.Context, table *dest.Table, extension string, content []byte) (location string, _ error) {
+	upload, err := s.createIn(ctx, table, extension)
+	if err != nil {
+		return "", err
+	}
+	defer upload.Abort()
+	if _, err = upload.Write(content); err == nil {
+		err = upload.Confirm()
+	}
+	return upload.Location, upload.Explain(err)
+}
+
 func (s *Set) create(ctx context.Context, in store.Store, location string, createdMs int64) (*Upload, error) {
 	u := &Upload{Location: location, around: s.options.Around}
 	err := u.call(func() (err error) {

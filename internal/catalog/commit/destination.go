@@ -17,6 +17,7 @@ import (
 	"github.com/icefence/icefence/internal/catalog/backend"
 	"github.com/icefence/icefence/internal/catalog/branch"
 	"github.com/icefence/icefence/internal/catalog/deletes"
+	"github.com/icefence/icefence/internal/catalog/listing"
 	"github.com/icefence/icefence/internal/catalog/progress"
 	"github.com/icefence/icefence/internal/catalog/snapshot"
 	"github.com/icefence/icefence/internal/catalog/upkeep"
@@ -31,6 +32,7 @@ type Destination struct {
 	progress.Writer
 	Maintainer *upkeep.Maintainer
 	Deletes    *deletes.Tracker
+	Listings   *listing.Cache
 	Log        zerolog.Logger
 	// Objection says why the group must not commit to a table that a Kafka Connect sink writes, or returns "".
 	Objection func(table string, head ledger.Head) string

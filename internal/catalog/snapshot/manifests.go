@@ -14,7 +14,7 @@ import (
 	"github.com/icefence/icefence/internal/catalog/fileio"
 )
 
-// add writes one manifest for each run of files with the same partition spec.
+// add writes one manifest for each run of files with the same partition spec and kind of content.
 func (w *writer) add(
 	ctx context.Context, files iter.Seq2[iceberg.DataFile, error],
 ) (manifests []iceberg.ManifestFile, err error) {
@@ -22,24 +22,32 @@ func (w *writer) add(
 	defer stop()
 	file, refused, more := next()
 	for more && refused == nil {
-		specID := file.SpecID()
+		specID, content := file.SpecID(), contentOf(file)
 		fill := func(out *iceberg.ManifestWriter) error {
-			for ; more && refused == nil && file.SpecID() == specID; file, refused, more = next() {
+			for more && refused == nil && file.SpecID() == specID && contentOf(file) == content {
 				w.counts.add(file)
 				entry := iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &w.id, nil, nil, file)
 				if err := out.Add(entry); err != nil {
 					return err
 				}
+				file, refused, more = next()
 			}
 			return refused
 		}
-		manifest, err := w.writeManifest(ctx, specID, iceberg.ManifestContentData, fill)
+		manifest, err := w.writeManifest(ctx, specID, content, fill)
 		if err != nil {
 			return nil, cmp.Or(refused, err)
 		}
 		manifests = append(manifests, manifest)
 	}
 	return manifests, refused
+}
+
+func contentOf(file iceberg.DataFile) iceberg.ManifestContent {
+	if file.ContentType() == iceberg.EntryContentData {
+		return iceberg.ManifestContentData
+	}
+	return iceberg.ManifestContentDeletes
 }
 
 // inherit returns the parent's manifests, less the removed files.
@@ -52,17 +60,16 @@ func (w *writer) inherit(ctx context.Context, parent *table.Snapshot, draft Draf
 		return nil, fmt.Errorf("read the manifest list of snapshot %d: %w", parent.SnapshotID, err)
 	}
 	manifests = slices.DeleteFunc(manifests, w.isSpent)
-	if len(draft.Removed) == 0 {
-		return w.merge(ctx, manifests), nil
-	}
-	if manifests, err = w.without(ctx, manifests, draft); err != nil {
-		return nil, err
+	if len(draft.Removed)+len(draft.Deletes)+len(draft.RemovedDeletes) > 0 {
+		if manifests, err = w.without(ctx, manifests, draft); err != nil {
+			return nil, err
+		}
 	}
 	if found := w.counts[deletedDataFiles]; found != int64(len(draft.Removed)) {
 		return nil, fmt.Errorf("snapshot %d names the %d files to remove %d times",
 			parent.SnapshotID, len(draft.Removed), found)
 	}
-	return manifests, nil
+	return w.merge(ctx, manifests), nil
 }
 
 // isSpent reports whether a manifest holds only deleted entries.
@@ -73,53 +80,72 @@ func (w *writer) isSpent(manifest iceberg.ManifestFile) bool {
 		manifest.ExistingDataFiles() == 0
 }
 
-// without marks the removed files as deleted, along with the delete files that refer to a removed file. It merges the
-// manifests that it changes, where they have the same spec and content.
+// without marks the entries that the draft removes as deleted. It merges the manifests that it changes, where they have
+// the same spec and content.
 func (w *writer) without(
 	ctx context.Context, manifests []iceberg.ManifestFile, draft Draft,
 ) ([]iceberg.ManifestFile, error) {
+	outdated := draft.Outdated()
 	goes := func(entry iceberg.ManifestEntry) bool {
 		file := entry.DataFile()
-		referenced := file.ReferencedDataFile()
-		return draft.Removed[file.FilePath()] || referenced != nil && draft.Removed[*referenced]
+		if file.ContentType() == iceberg.EntryContentData {
+			return draft.Removed[file.FilePath()]
+		}
+		referenced := Referenced(file)
+		return outdated[referenced] || draft.RemovedDeletes[DeleteID{file.FilePath(), referenced}]
 	}
 	var result []iceberg.ManifestFile
-	// pending holds the entries of a run of changed manifests. result[at] is the first manifest of the run.
-	var pending []iceberg.ManifestEntry
-	var at int
-	var pendingBytes int64
-	flush := func() (err error) {
-		if len(pending) > 0 {
-			result[at], err = w.rewrite(ctx, result[at], pending, goes)
-		}
-		pending, pendingBytes = nil, 0
-		return err
-	}
-	for _, manifest := range manifests {
-		var entries []iceberg.ManifestEntry
-		if !draft.Untouched[manifest.FilePath()] {
-			for entry, err := range manifest.Entries(w.Stores.IO(ctx), true) {
-				if err != nil {
-					return nil, fmt.Errorf("read manifest %s: %w", manifest.FilePath(), err)
-				}
-				entries = append(entries, entry)
+	for _, ofKind := range byKind(manifests) {
+		// pending holds the entries of a run of changed manifests. result[at] is the first manifest of the run.
+		var pending []iceberg.ManifestEntry
+		var at int
+		var pendingBytes int64
+		flush := func() (err error) {
+			if len(pending) > 0 {
+				result[at], err = w.rewrite(ctx, result[at], pending, goes)
 			}
+			pending, pendingBytes = nil, 0
+			return err
 		}
-		if !slices.ContainsFunc(entries, goes) {
-			result = append(result, manifest)
-			continue
-		}
-		if len(pending) == 0 || pendingBytes+manifest.Length() > w.targetBytes() ||
-			manifest.PartitionSpecID() != result[at].PartitionSpecID() ||
-			manifest.ManifestContent() != result[at].ManifestContent() {
-			if err := flush(); err != nil {
+		for _, manifest := range ofKind {
+			entries, err := w.entriesAtRisk(ctx, manifest, draft)
+			if err != nil {
 				return nil, err
 			}
-			at, result = len(result), append(result, manifest)
+			if !slices.ContainsFunc(entries, goes) {
+				result = append(result, manifest)
+				continue
+			}
+			if len(pending) == 0 || pendingBytes+manifest.Length() > w.targetBytes() {
+				if err := flush(); err != nil {
+					return nil, err
+				}
+				at, result = len(result), append(result, manifest)
+			}
+			pending, pendingBytes = append(pending, entries...), pendingBytes+manifest.Length()
 		}
-		pending, pendingBytes = append(pending, entries...), pendingBytes+manifest.Length()
+		if err := flush(); err != nil {
+			return nil, err
+		}
 	}
-	return result, flush()
+	return result, nil
+}
+
+// entriesAtRisk returns a manifest's live entries, or none if the draft cannot remove any of them.
+func (w *writer) entriesAtRisk(
+	ctx context.Context, manifest iceberg.ManifestFile, draft Draft,
+) (entries []iceberg.ManifestEntry, _ error) {
+	isData := manifest.ManifestContent() == iceberg.ManifestContentData
+	if draft.Untouched[manifest.FilePath()] || isData && len(draft.Removed) == 0 {
+		return nil, nil
+	}
+	for entry, err := range manifest.Entries(w.Stores.IO(ctx), true) {
+		if err != nil {
+			return nil, fmt.Errorf("read manifest %s: %w", manifest.FilePath(), err)
+		}
+		entries = append(entries, entry)
+	}
+	return entries, nil
 }
 
 func (w *writer) rewrite(

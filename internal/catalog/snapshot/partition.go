@@ -77,32 +77,40 @@ func PartitionFields(meta table.Metadata, specID int) []iceberg.NestedField {
 	return spec.PartitionType(SchemaFor(meta, spec)).FieldList
 }
 
-// PartitionKey encodes a file's partition values canonically, whichever schema or engine wrote them. The key is the
-// JSON of the values' binary forms, with the types in fields. It returns false if a value cannot be encoded.
+// PartitionKey is the JSON of [PartitionValues], for use as a map's key.
 func PartitionKey(file iceberg.DataFile, fields []iceberg.NestedField) (string, bool) {
+	values, ok := PartitionValues(file, fields)
+	if !ok {
+		return "", false
+	}
+	text, err := json.Marshal(values)
+	return string(text), err == nil
+}
+
+// PartitionValues encodes a file's partition values canonically, whichever schema or engine wrote them: in their binary
+// forms, with the types in fields. It returns false if a value cannot be encoded.
+func PartitionValues(file iceberg.DataFile, fields []iceberg.NestedField) (encoded [][]byte, ok bool) {
 	values := file.Partition()
-	var encoded [][]byte
 	for _, field := range fields {
 		value, present := values[field.ID]
 		if !present {
-			return "", false
+			return nil, false
 		}
 		var data []byte
 		if value != nil {
 			literal := literalOf(value, field.Type)
 			if literal == nil {
-				return "", false
+				return nil, false
 			}
 			binary, err := literal.MarshalBinary()
 			if err != nil {
-				return "", false
+				return nil, false
 			}
 			data = append([]byte{}, binary...)
 		}
 		encoded = append(encoded, data)
 	}
-	text, err := json.Marshal(encoded)
-	return string(text), err == nil
+	return encoded, true
 }
 
 // literalOf returns a value as a literal. It widens a value that was written before its column was promoted.

@@ -5,6 +5,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -28,15 +30,20 @@ type Draft struct {
 	Added []iceberg.DataFile
 	// Later yields more files to add, so that they need not all be in memory. Each sequence may be ranged over once.
 	Later []iter.Seq2[iceberg.DataFile, error]
-	// Removed holds the paths of live data files.
+	// Deletes holds new delete files.
+	// Each refers to one data file, and takes the place of every delete file that refers to exactly that data file.
+	Deletes []iceberg.DataFile
+	// Removed holds the paths of live data files. The delete files that refer to exactly one of them go too.
 	Removed map[string]bool
-	// Untouched holds the locations of manifests that are known to concern no removed file.
+	// RemovedDeletes holds further delete files that go.
+	RemovedDeletes map[DeleteID]bool
+	// Untouched holds the locations of manifests that are known to lose no entry.
 	Untouched map[string]bool
-	// SameRows says that the added files hold exactly the rows of the removed ones.
+	// SameRows says that the table has the same rows afterwards.
 	SameRows bool
 }
 
-// files yields all that the draft adds. The caller must stop at an error.
+// files yields all that the draft adds, with the delete files last. The caller must stop at an error.
 func (d Draft) files() iter.Seq2[iceberg.DataFile, error] {
 	return func(yield func(iceberg.DataFile, error) bool) {
 		for _, file := range d.Added {
@@ -49,6 +56,12 @@ func (d Draft) files() iter.Seq2[iceberg.DataFile, error] {
 				if !yield(file, err) {
 					return
 				}
+			}
+		}
+		bySpec := func(a, b iceberg.DataFile) int { return cmp.Compare(a.SpecID(), b.SpecID()) }
+		for _, file := range slices.SortedStableFunc(slices.Values(d.Deletes), bySpec) {
+			if !yield(file, nil) {
+				return
 			}
 		}
 	}
@@ -85,6 +98,9 @@ func Write(ctx context.Context, base Base, draft Draft, summary map[string]strin
 	w := &writer{Base: base, id: 1 + rand.Int64N(math.MaxInt64), name: base.newName(), counts: counters{}}
 	meta := base.Meta
 	parent := meta.CurrentSnapshot()
+	if err := draft.checkDeletes(meta.Version()); err != nil {
+		return nil, err
+	}
 	added, err := w.add(ctx, draft.files())
 	if err != nil {
 		return nil, err

@@ -10,59 +10,83 @@ import (
 
 // The keys of Iceberg's own summary entries.
 const (
-	AddedRecords         = "added-records"
-	AddedDataFiles       = "added-data-files"
-	DeletedRecords       = "deleted-records"
-	RemovedDeleteFiles   = "removed-delete-files"
-	AddedPositionDeletes = "added-position-deletes"
-	TotalRecords         = "total-records"
-	TotalDataFiles       = "total-data-files"
-	TotalBytes           = "total-files-size"
-	TotalDeleteFiles     = "total-delete-files"
-	EngineName           = "engine-name"
+	AddedRecords           = "added-records"
+	AddedDataFiles         = "added-data-files"
+	DeletedRecords         = "deleted-records"
+	AddedDeleteFiles       = "added-delete-files"
+	RemovedDeleteFiles     = "removed-delete-files"
+	AddedPositionDeletes   = "added-position-deletes"
+	RemovedPositionDeletes = "removed-position-deletes"
+	TotalRecords           = "total-records"
+	TotalDataFiles         = "total-data-files"
+	TotalBytes             = "total-files-size"
+	TotalDeleteFiles       = "total-delete-files"
+	EngineName             = "engine-name"
 
 	addedBytes             = "added-files-size"
 	deletedDataFiles       = "deleted-data-files"
 	removedBytes           = "removed-files-size"
-	removedPositionDeletes = "removed-position-deletes"
+	removedEqualityDeletes = "removed-equality-deletes"
 )
 
 var totals = []struct{ key, added, removed string }{
 	{TotalRecords, AddedRecords, DeletedRecords},
 	{TotalDataFiles, AddedDataFiles, deletedDataFiles},
 	{TotalBytes, addedBytes, removedBytes},
-	{TotalDeleteFiles, "", RemovedDeleteFiles},
-	{"total-position-deletes", "", removedPositionDeletes},
-	{"total-equality-deletes", "", ""},
+	{TotalDeleteFiles, AddedDeleteFiles, RemovedDeleteFiles},
+	{"total-position-deletes", AddedPositionDeletes, RemovedPositionDeletes},
+	{"total-equality-deletes", "", removedEqualityDeletes},
 }
 
 // counters counts what a snapshot changes, by summary key.
 type counters map[string]int64
 
 func (c counters) add(file iceberg.DataFile) {
-	c[AddedDataFiles]++
-	c[AddedRecords] += file.Count()
-	c[addedBytes] += file.FileSizeBytes()
+	c[addedBytes] += sizeOf(file)
+	if file.ContentType() == iceberg.EntryContentData {
+		c[AddedDataFiles]++
+		c[AddedRecords] += file.Count()
+	} else {
+		c.countDeletes("added-", file)
+	}
 }
 
 func (c counters) remove(file iceberg.DataFile) {
-	size := file.FileSizeBytes()
+	c[removedBytes] += sizeOf(file)
 	if file.ContentType() == iceberg.EntryContentData {
 		c[deletedDataFiles]++
 		c[DeletedRecords] += file.Count()
 	} else {
-		c[RemovedDeleteFiles]++
-		c[removedPositionDeletes] += file.Count()
-		if blob := file.ContentSizeInBytes(); blob != nil {
-			size = *blob
-		}
+		c.countDeletes("removed-", file)
 	}
-	c[removedBytes] += size
+}
+
+// countDeletes counts a delete file under the keys with a prefix.
+// As in Java, a deletion vector counts as a delete file, but not as a position delete file.
+func (c counters) countDeletes(prefix string, file iceberg.DataFile) {
+	files, rows := "position-delete-files", "position-deletes"
+	switch {
+	case file.ContentType() == iceberg.EntryContentEqDeletes:
+		files, rows = "equality-delete-files", "equality-deletes"
+	case file.FileFormat() == iceberg.PuffinFile:
+		files = "dvs"
+	}
+	c[prefix+"delete-files"]++
+	c[prefix+files]++
+	c[prefix+rows] += file.Count()
+}
+
+// sizeOf counts only a deletion vector's own part of its Puffin file.
+func sizeOf(file iceberg.DataFile) int64 {
+	if blob := file.ContentSizeInBytes(); blob != nil {
+		return *blob
+	}
+	return file.FileSizeBytes()
 }
 
 func (c counters) summary(parent *table.Snapshot) *table.Summary {
 	summary := &table.Summary{Operation: table.OpAppend, Properties: iceberg.Properties{EngineName: "icefence"}}
-	if c[deletedDataFiles] > 0 {
+	if c[deletedDataFiles]+c[AddedDeleteFiles]+c[RemovedDeleteFiles] > 0 {
 		summary.Operation = table.OpDelete
 		if c[AddedDataFiles] > 0 {
 			summary.Operation = table.OpOverwrite

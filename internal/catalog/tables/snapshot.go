@@ -96,6 +96,14 @@ func (p pinned) Erasures(ctx context.Context) (erasure.Record, error) {
 	return deletes.Exact(ctx, p.stores, p.meta, record)
 }
 
+func (p pinned) Files(ctx context.Context, snapshotID int64) ([]dest.DataFile, error) {
+	listed, err := p.tables.Listings.List(ctx, p.stores, p.meta, snapshotID)
+	if err != nil {
+		return nil, p.readError(err)
+	}
+	return listed.Files(), nil
+}
+
 func (p pinned) DeletedPositions(
 	ctx context.Context, snapshotID int64, paths []string,
 ) (map[string]*roaring64.Bitmap, error) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/icefence/icefence/internal/catalog/backend"
 	"github.com/icefence/icefence/internal/catalog/fileio"
+	"github.com/icefence/icefence/internal/catalog/listing"
 	"github.com/icefence/icefence/internal/catalog/progress"
 	"github.com/icefence/icefence/internal/dest"
 )
@@ -22,6 +23,7 @@ import (
 type Tables struct {
 	Catalog *backend.Catalog
 	progress.Writer
+	Listings *listing.Cache
 }
 
 // List names the tables that start with prefix.
