@@ -21,5 +21,8 @@ const (
 	ChangeInherited = "inherited"
 )
 
+// OpInsert is the value of [ChangeOp] for an insert, or a snapshot's read.
+const OpInsert = "I"
+
 // ChangePath returns the full name of a field of the change column.
 func ChangePath(field string) string { return ChangeColumn + "." + field }
