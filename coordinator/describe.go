@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/config"
 	"github.com/icefence/icefence/internal/kafka"
 	"github.com/icefence/icefence/internal/protocol/metadata"
@@ -68,8 +69,8 @@ func describe(ctx context.Context, client *kgo.Client, cfg *config.Config, quest
 	return round.Described{Topics: answers}
 }
 
-// describeRetention finds the records that have used four fifths of their retention, for the topics whose question asks
-// for it.
+// describeRetention finds the records that have used four fifths of their retention, and those that are older than a
+// tombstone is kept, for the topics whose question asks for it.
 func describeRetention(
 	ctx context.Context, client *kgo.Client, cluster kafka.Cluster, extents map[string]map[int32]metadata.Extent,
 	questions round.Describe,
@@ -82,20 +83,38 @@ func describeRetention(
 	}
 	ctx, cancel := context.WithTimeout(ctx, retentionTimeout)
 	defer cancel()
-	found, times := map[string]*metadata.Retention{}, map[string]int64{}
+	found, expiring, tombstones := map[string]*metadata.Retention{}, map[string]int64{}, map[string]int64{}
+	msAgo := func(age time.Duration) int64 { return max(0, time.Now().Add(-age).UnixMilli()) }
 	for name, retention := range kafka.Retentions(ctx, client, names...) {
-		found[name] = &metadata.Retention{Time: retention.Time, Err: retention.Err}
+		found[name] = &metadata.Retention{
+			Time: retention.Time, Compacted: retention.Compacted, TombstoneTime: retention.TombstoneTime,
+			Err: retention.Err,
+		}
 		if retention.Time > 0 {
-			times[name] = max(0, time.Now().Add(-retention.Time/5*4).UnixMilli())
+			expiring[name] = msAgo(retention.Time / 5 * 4)
+		}
+		if retention.Compacted {
+			tombstones[name] = msAgo(retention.TombstoneTime)
 		}
 	}
-	for name, offsets := range kafka.ListOffsets(ctx, client, cluster, times) {
+	for name, offsets := range kafka.ListOffsets(ctx, client, cluster, expiring) {
 		for partition, offset := range offsets {
 			if offset < 0 {
 				offsets[partition] = extents[name][partition].End
 			}
 		}
 		found[name].ExpiringBelow = offsets
+	}
+	firstRecent := kafka.ListOffsets(ctx, client, cluster, tombstones)
+	for name := range tombstones {
+		below := control.Offsets{}
+		for partition, extent := range extents[name] {
+			below[partition] = extent.End // With no answer, any record may be old.
+			if offset, answered := firstRecent[name][partition]; answered && offset >= 0 {
+				below[partition] = offset
+			}
+		}
+		found[name].OldTombstonesBelow = below
 	}
 	return found
 }

@@ -21,7 +21,9 @@ type Retention struct {
 	// A compacted topic keeps each record for at least MinCompactionLag. After CompactionAfter, the topic's timers
 	// alone can make a record eligible for compaction.
 	MinCompactionLag, CompactionAfter time.Duration
-	Err                               error
+	// TombstoneTime is a compacted topic's delete.retention.ms.
+	TombstoneTime time.Duration
+	Err           error
 }
 
 // Retentions has an entry for each topic. It needs the DescribeConfigs permission.
@@ -60,6 +62,7 @@ func retentionOf(settings []kadm.Config) Retention {
 	}
 	if retention.Compacted {
 		retention.CompactionAfter = min(limit("segment.ms"), limit("max.compaction.lag.ms"))
+		retention.TombstoneTime = limit("delete.retention.ms")
 		if lag := limit("min.compaction.lag.ms"); lag < unlimited {
 			retention.MinCompactionLag = lag
 		}

@@ -19,8 +19,8 @@ const MaxProblems = 20
 var (
 	Unhealthy        = status.Warn.Event("the group is not healthy")
 	HealthyAgain     = status.Info.Event("the group is healthy again")
-	RetentionUnknown = status.Warn.Event("cannot read a topic's retention, so health will not foresee that its " +
-		"records expire; that takes DescribeConfigs on it")
+	RetentionUnknown = status.Warn.Event("cannot read a topic's retention, so nothing will foresee that its " +
+		"records or tombstones expire; that takes DescribeConfigs on it")
 )
 
 // Env is what a [Group] needs of its coordinator.

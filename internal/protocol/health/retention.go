@@ -16,6 +16,8 @@ const retentionInterval = 30 * time.Second
 
 type retention struct {
 	metadata.Retention
+	// heard is set once the broker has answered.
+	heard bool
 	// askAt is the earliest time for the next request.
 	askAt time.Time
 	// trimmedAt is when the start of a partition was last seen to move.
@@ -33,8 +35,16 @@ func (t *Topic) observeRetention(before metadata.Topic) {
 		if answer.Err != nil && t.retention.Err == nil {
 			t.group.Log(RetentionUnknown, "topic", t.name, "error", status.Sentence("%v", answer.Err))
 		}
-		t.retention.Retention = *answer
+		t.retention.Retention, t.retention.heard = *answer, true
 	}
+}
+
+// Retention returns the broker's last answer, or nil if there has been none.
+func (t *Topic) Retention() *metadata.Retention {
+	if !t.retention.heard {
+		return nil
+	}
+	return &t.retention.Retention
 }
 
 // AskRetention reports whether to ask the broker about retention now. A topic that keeps up costs no request.

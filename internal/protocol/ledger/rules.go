@@ -68,7 +68,7 @@ func (t *Topic) Apply(move *control.Move, clusterID string) {
 	}
 	switch move.Kind {
 	case control.Replay:
-		t.Damaged = false
+		t.Damaged, t.CaughtUpMs = false, 0
 		t.forgetFrom(move.To)
 	case control.Restart:
 		t.Damaged = false

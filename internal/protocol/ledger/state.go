@@ -56,6 +56,9 @@ type Topic struct {
 	// CutOver is where the group last took over from a Kafka Connect sink.
 	// Rows below it may be the sink's, and name no offset.
 	CutOver control.Offsets `json:"cut_over,omitempty"`
+	// CaughtUpMs is set in a keyed table. The table has every record that the topic held at that time, unless it began
+	// or was replayed then.
+	CaughtUpMs int64 `json:"caught_up_ms,omitempty"`
 	// Restarted is set once the table holds rows whose offsets now belong to other records.
 	Restarted bool `json:"restarted,omitempty"`
 	// Damaged marks a topic that still needs a move after the table was rolled back or replaced.

@@ -48,7 +48,12 @@ type Retention struct {
 	// ExpiringBelow holds, by partition, the offset below which records have little of that time left.
 	// It is empty if records are kept for ever.
 	ExpiringBelow control.Offsets
-	Err           error
+	// A Compacted topic keeps a tombstone for at least TombstoneTime.
+	// OldTombstonesBelow holds, by partition, the offset below which records are older than that.
+	Compacted          bool
+	TombstoneTime      time.Duration
+	OldTombstonesBelow control.Offsets
+	Err                error
 }
 
 // Extents returns the extents of the listed partitions.

@@ -54,7 +54,8 @@ func (d *describer) start() {
 	for name, t := range order.Of(d.term.topics) {
 		topic := DescribeTopic{
 			Name: name, Committed: !t.ready || (recheck && !d.term.outbox.carries(name)),
-			Retention: t.health.AskRetention(),
+			Retention: t.health.AskRetention() ||
+				order.Any(t.destinations, func(to *destination) bool { return to.awaitsRetention(t) }),
 		}
 		if !t.ready {
 			topic.AtMs = t.settings.StartAtMs
@@ -135,6 +136,7 @@ func (t *topic) onMetadata(meta metadata.Topic, askedAt time.Time, offsetsCurren
 			t.recheckOffsets()
 		}
 		t.followMetadata()
+		t.followCatchUp()
 	case meta.Missing && !t.configured && len(t.recalled) == 0 && t.move == nil:
 		t.forget()
 	default:

@@ -53,7 +53,7 @@ func (d *destination) keyedPriority(first *delivery) priority {
 	switch r := d.resolution; {
 	case r != nil && r.answer == nil && guard.OneAtATime.On():
 		return blocking
-	case r != nil && r.answer == nil, !first.deletesLanded():
+	case r != nil && r.answer == nil, !first.deletesLanded(), d.awaitsRetention(first.topic):
 		return held
 	case r == nil && d.resolver.worker == "":
 		return held
@@ -81,7 +81,7 @@ func (op *delivery) mayJoin(c *commit) bool {
 	if r := op.to.resolution; r != nil && len(c.deliveries) == len(r.deliveries) && guard.ExactReports.On() {
 		return false
 	}
-	return op.deletesLanded() && c.taskBytes+taskBytes(op.files) <= maxTaskBytes
+	return op.deletesLanded() && !op.to.awaitsRetention(op.topic) && c.taskBytes+taskBytes(op.files) <= maxTaskBytes
 }
 
 func taskBytes(files control.TableFiles) int {

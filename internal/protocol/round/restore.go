@@ -100,6 +100,7 @@ func (t *topic) recoverProgress(inOffsets ledger.Progress) (ledger.Progress, *co
 func (t *topic) setProgress(p ledger.Progress) {
 	t.Progress, t.reach, t.origin = p, maps.Clone(p.Frontier), maps.Clone(p.Frontier)
 	t.confirmed, t.latestMs, t.stop = control.Offsets{}, map[int32]int64{}, ""
+	t.catchUp = catchUp{}
 	t.offsetWrites++
 	t.term.outbox.settle = true
 	t.followMetadata()

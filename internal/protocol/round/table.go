@@ -34,7 +34,7 @@ func (tb table) checkTopic(t *topic) error {
 		return fmt.Errorf("its ledger is for another topic named %s (id %s, now %s); "+
 			"run `icefence offsets restart --topic %[1]s`", t.name, stored.TopicID, t.TopicID)
 	}
-	return nil
+	return tb.checkTombstones(t)
 }
 
 // reconcile is the first half of rule 4: a table whose ledger covers a report already has it.
@@ -117,6 +117,11 @@ func (tb table) complete(c *commit) {
 	for name, t := range fed {
 		stored := state.Topics[name]
 		stored.Frontier = t.frontierAfter(taking)
+		if state.Key == nil {
+			stored.CaughtUpMs = 0
+		} else {
+			stored.CaughtUpMs = t.caughtUpMs(stored.CaughtUpMs)
+		}
 		state.Topics[name] = stored
 	}
 	state.ValidThroughMs = max(state.ValidThroughMs, tb.validThrough(taking))

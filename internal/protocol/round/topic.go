@@ -56,6 +56,7 @@ type topic struct {
 	positions ledger.Positions
 	// latestMs holds the latest record timestamp below the frontier, for each partition that has shown one.
 	latestMs map[int32]int64
+	catchUp  catchUp
 	// offsetWrites counts the starts and ends of transactions that carry this topic's offsets.
 	offsetWrites int
 

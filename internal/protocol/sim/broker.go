@@ -141,6 +141,9 @@ func (b *broker) metadata(questions round.Describe) round.Described {
 			b.offerStart(p, listed)
 			facts.Partitions[p.index] = listed
 		}
+		if question.Retention {
+			facts.Retention = &metadata.Retention{}
+		}
 		answer.Topics[s.name] = facts
 	}
 	return answer

@@ -1,0 +1,81 @@
+package round
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/protocol/order"
+)
+
+// This file stops a keyed table whose compacted topic may have dropped tombstones that the table has not seen. Kafka
+// keeps a tombstone for at least delete.retention.ms, so a reader is safe while it catches up within that time.
+
+// catchUp follows how recently the frontier had all of a topic's records.
+type catchUp struct {
+	// reachedAt is the latest time at which the topic held no record that the frontier has yet to pass.
+	reachedAt time.Time
+	// ends is where the partitions ended at endsAt.
+	ends   control.Offsets
+	endsAt time.Time
+}
+
+// followCatchUp takes in new metadata.
+func (t *topic) followCatchUp() {
+	c := &t.catchUp
+	reached := func() bool {
+		for partition, end := range order.Of(c.ends) {
+			if t.Frontier[partition] < end {
+				return false
+			}
+		}
+		c.reachedAt = c.endsAt
+		return true
+	}
+	if !reached() || t.meta.Incomplete() {
+		return
+	}
+	c.ends, c.endsAt = control.Offsets{}, t.metaAt
+	for id, p := range t.meta.Partitions {
+		c.ends[id] = p.End
+	}
+	reached()
+}
+
+// caughtUpMs is what a keyed table stores with a commit of the topic's records. A table that begins, or is replayed,
+// counts as caught up: a tombstone that is gone by then has taken its key's older records with it.
+func (t *topic) caughtUpMs(storedMs int64) int64 {
+	if storedMs == 0 {
+		return t.term.now.UnixMilli()
+	}
+	return max(storedMs, t.catchUp.reachedAt.UnixMilli())
+}
+
+// awaitsRetention reports whether the table must not take the topic's records before the broker has told the topic's
+// retention. Catching up would hide how far behind the table was.
+func (d *destination) awaitsRetention(t *topic) bool {
+	return d.stored(t).CaughtUpMs > 0 && t.health.Retention() == nil
+}
+
+// checkTombstones returns an error if tombstones that the table has not seen may be gone. An idle table stores no new
+// time, so some unread offsets must be that old too.
+func (tb table) checkTombstones(t *topic) error {
+	stored, retention := tb.stored(t), t.health.Retention()
+	if stored.CaughtUpMs == 0 || !t.ready || t.move != nil || retention == nil || !retention.Compacted {
+		return nil
+	}
+	caughtUp := time.UnixMilli(t.caughtUpMs(stored.CaughtUpMs))
+	if t.term.now.Sub(caughtUp) <= retention.TombstoneTime {
+		return nil
+	}
+	for partition, below := range order.Of(retention.OldTombstonesBelow) {
+		if max(stored.Ledger[partition], t.Frontier[partition]) < below {
+			return fmt.Errorf("it was last up to date with compacted topic %s at %s, longer ago than the topic's "+
+				"delete.retention.ms of %d, so Kafka may have dropped deletes; drop the table and run "+
+				"`icefence offsets replay --table %s --from earliest`, or only replay it to keep rows that may "+
+				"have been deleted", t.name, caughtUp.UTC().Format(time.RFC3339),
+				retention.TombstoneTime.Milliseconds(), tb.name)
+		}
+	}
+	return nil
+}
