@@ -55,7 +55,13 @@ func TestAddedFieldsAreWrittenAndReadAsTheyWere(t *testing.T) {
 			Tenure: tenure, Move: control.Move{ID: "m", Kind: control.Replay, Topic: "clicks", RestoreDeleted: true},
 		},
 	}
-	stored, err := os.ReadFile("testdata/events-v1-added.jsonl")
+	wantStored(t, "testdata/events-v1-added.jsonl", events)
+}
+
+// wantStored requires that the events are written as the lines of a golden file, and read back from them.
+func wantStored(t *testing.T, golden string, events []control.Event) {
+	t.Helper()
+	stored, err := os.ReadFile(golden)
 	if err != nil {
 		t.Fatal(err)
 	}

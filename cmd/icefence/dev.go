@@ -46,7 +46,11 @@ the broker is new every time, so loading a file twice gives its rows twice.`,
   icefence dev --input events.jsonl --table web.events --partition-by 'day(ts)' --once
   icefence show --dir ./lake --table web.events
 
-  # Keep them as plain objects instead
+  # Keep each user's latest event, or mirror a made-up database
+  icefence dev --table demo.users --key user_id
+  icefence dev --table demo.customers --mirror debezium
+
+  # Keep plain objects instead of a table
   icefence dev --archive ./raw --archive-records 1000 --archive-encoding lines --once`,
 		Annotations: featuredSettings("topic=events", "table=demo.events", "dir=./lake",
 			"partition-by", "interval=1s", "http"),
@@ -97,6 +101,7 @@ func (a *app) runDev(ctx context.Context, options devOptions) (err error) {
 	feed := func(ctx context.Context) error {
 		if input == nil {
 			samples := dev.Samples{Seed: uint64(time.Now().UnixNano()), Rate: devRate}
+			samples.Changes = cfg.PipelinesOf(topic)[0].Mirror != ""
 			if options.once {
 				samples.Rate, samples.Count = 0, devCount
 			}

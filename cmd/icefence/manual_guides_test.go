@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"net"
@@ -40,7 +41,7 @@ func TestManualGuidesRun(t *testing.T) {
 			guide := newGuideRun(t)
 			if !slices.ContainsFunc(blocks, func(b codeBlock) bool { return b.has("topic") }) {
 				for _, topic := range guideTopics {
-					guide.produce(topic, `{"id": 1}`)
+					guide.produce(topic, `{"id": 1}`, false)
 				}
 			}
 			for _, block := range blocks {
@@ -81,7 +82,7 @@ func (g *guideRun) must(err error) {
 
 func (g *guideRun) follow(block codeBlock) {
 	for mark := range block.marks {
-		if !slices.Contains([]string{"file", "topic", "test", "background", "exit", "output"}, mark) {
+		if !slices.Contains([]string{"file", "topic", "keys", "test", "background", "exit", "output"}, mark) {
 			g.t.Fatalf("unknown mark %q on:\n%s", mark, block.text)
 		}
 	}
@@ -89,7 +90,7 @@ func (g *guideRun) follow(block codeBlock) {
 	case block.has("file"):
 		g.must(os.WriteFile(filepath.Join(g.dir, block.marks["file"]), []byte(g.localise(block.text)), 0o600))
 	case block.has("topic"):
-		g.produce(block.marks["topic"], block.text)
+		g.produce(block.marks["topic"], block.text, block.has("keys"))
 	case block.has("background"):
 		g.start(block.text)
 	case block.has("test"):
@@ -99,9 +100,16 @@ func (g *guideRun) follow(block codeBlock) {
 	}
 }
 
-func (g *guideRun) produce(topic, lines string) {
+// produce sends each line. With keys, a line is a key, a | and a value, and no value is a tombstone.
+func (g *guideRun) produce(topic, lines string, keys bool) {
 	for line := range strings.Lines(lines) {
 		record := &kgo.Record{Topic: topic, Value: []byte(strings.TrimSuffix(line, "\n"))}
+		if keys {
+			record.Key, record.Value, _ = bytes.Cut(record.Value, []byte("|"))
+		}
+		if keys && len(record.Value) == 0 {
+			record.Value = nil
+		}
 		g.must(g.client.ProduceSync(g.t.Context(), record).FirstErr())
 	}
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -167,6 +168,7 @@ type planJSON struct {
 	Frontier control.Offsets  `json:"frontier"`
 	To       control.Offsets  `json:"to"`
 	Tables   []string         `json:"tables,omitempty"`
+	Keyed    []string         `json:"keyed_tables,omitempty"`
 	Warnings []string         `json:"warnings,omitempty"`
 }
 
@@ -214,7 +216,7 @@ func (a *app) change(ctx context.Context, group offsets.Group, plans []offsets.P
 	out, result := a.textOutput(), changeJSON{Applied: apply}
 	for _, plan := range plans {
 		result.Changes = append(result.Changes,
-			planJSON{plan.Kind, plan.Topic.Name, plan.Topic.Frontier, plan.To, plan.Tables, plan.Warnings})
+			planJSON{plan.Kind, plan.Topic.Name, plan.Topic.Frontier, plan.To, plan.Tables, plan.Keyed, plan.Warnings})
 		printPlan(out, plan)
 	}
 	done := func(plan offsets.Plan) {
@@ -245,8 +247,13 @@ func (a *app) textOutput() *render.Printer {
 func printPlan(out *render.Printer, plan offsets.Plan) {
 	switch topic, count := plan.Topic.Name, counted(plan.Offsets(), "offset"); {
 	case plan.Kind == control.Replay:
+		isKeyed := func(table string) bool { return slices.Contains(plan.Keyed, table) }
 		out.Linef("Replay %s of topic %s. Their rows are removed from %s, and written again.",
-			count, topic, strings.Join(plan.Tables, ", "))
+			count, topic, strings.Join(slices.DeleteFunc(slices.Clone(plan.Tables), isKeyed), ", "))
+		if len(plan.Keyed) > 0 {
+			out.Linef("Their records are applied again to %s, where old values show until the replay has caught up.",
+				strings.Join(plan.Keyed, ", "))
+		}
 	case plan.Kind == control.Restart:
 		out.Linef("Restart topic %s.", topic)
 	case plan.Topic.Archive != "":

@@ -187,7 +187,7 @@ func (a *app) printPreview(shown previewJSON, complete bool) {
 			state += " that would add or widen " + status.List(table.ChangedColumns)
 		}
 		heading := fmt.Sprintf("%s: %s in %s, %s",
-			table.Table, counted(table.RowCount, "row"), state, table.partitioning())
+			table.Table, counted(table.RowCount, "row"), state, table.layout())
 		if len(table.PartitionBy) > 0 {
 			heading += " (" + counted(table.Partitions, "partition") + ")"
 		}

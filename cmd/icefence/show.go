@@ -33,10 +33,12 @@ type shownTable struct {
 	UUID       string `json:"uuid,omitempty"`
 	SnapshotID int64  `json:"snapshot_id,string,omitempty"`
 	// Schema is in Iceberg's own JSON form.
-	Schema      *iceberg.Schema   `json:"schema"`
-	PartitionBy []string          `json:"partition_by"`
-	RowCount    int64             `json:"row_count"`
-	Rows        []json.RawMessage `json:"rows"`
+	Schema      *iceberg.Schema `json:"schema"`
+	PartitionBy []string        `json:"partition_by"`
+	// Key holds the table's identifier fields.
+	Key      []string          `json:"key,omitempty"`
+	RowCount int64             `json:"row_count"`
+	Rows     []json.RawMessage `json:"rows"`
 
 	cells [][]string
 }
@@ -49,7 +51,7 @@ func newShowCommand(a *app) *cobra.Command {
 		Long: `Print a table's schema, partitioning, row count and some of its rows, in no set order.
 
 It takes --table or the configured tables. With neither, it takes the catalog's only table,
-not counting those of dead letters.
+not counting those of dead letters and deletes.
 Long values are cut short, except with --json.`,
 		Example: `  icefence show --dir ./lake --table web.clicks
 
@@ -95,7 +97,7 @@ func (a *app) show(ctx context.Context, cfg *config.Config, lake *catalog.Catalo
 		if table.SnapshotID != 0 {
 			heading += " in snapshot " + strconv.FormatInt(table.SnapshotID, 10)
 		}
-		a.printTable(heading+", "+table.partitioning(), table)
+		a.printTable(heading+", "+table.layout(), table)
 	}
 	return failure
 }
@@ -105,7 +107,12 @@ func tablesToShow(ctx context.Context, lake *catalog.Catalog, cfg *config.Config
 		return selected, err
 	}
 	names, err := lake.TableNames(ctx)
-	switch own := slices.DeleteFunc(slices.Clone(names), spec.IsDeadLetterTable); {
+	own := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return spec.IsDeadLetterTable(name) || slices.ContainsFunc(names, func(other string) bool {
+			return spec.Pipeline{Table: other}.DeletesTemplate() == name
+		})
+	})
+	switch {
 	case err != nil:
 		return nil, err
 	case len(own) == 1:
@@ -136,8 +143,16 @@ func readTable(ctx context.Context, tables dest.Tables, name string, limit int64
 func describeTable(table dest.Table) shownTable {
 	return shownTable{
 		Table: table.Name, UUID: table.UUID, Schema: table.Schema, PartitionBy: partitionTerms(table),
-		Rows: []json.RawMessage{},
+		Key: keyColumns(table.Schema), Rows: []json.RawMessage{},
 	}
+}
+
+func keyColumns(schema *iceberg.Schema) (names []string) {
+	for _, id := range slices.Sorted(slices.Values(schema.IdentifierFieldIDs)) {
+		name, _ := schema.FindColumnName(id)
+		names = append(names, name)
+	}
+	return names
 }
 
 func (t *shownTable) addRows(batches iter.Seq2[arrow.RecordBatch, error], limit int64) error {
@@ -173,11 +188,15 @@ func partitionTerms(table dest.Table) []string {
 	return terms
 }
 
-func (t *shownTable) partitioning() string {
-	if len(t.PartitionBy) == 0 {
-		return "not partitioned"
+// layout says how the table is keyed and partitioned.
+func (t *shownTable) layout() (text string) {
+	if len(t.Key) > 0 {
+		text = "keyed by " + strings.Join(t.Key, ", ") + "; "
 	}
-	return "partitioned by " + strings.Join(t.PartitionBy, ", ")
+	if len(t.PartitionBy) == 0 {
+		return text + "not partitioned"
+	}
+	return text + "partitioned by " + strings.Join(t.PartitionBy, ", ")
 }
 
 func (a *app) printTable(heading string, table shownTable) {

@@ -77,6 +77,7 @@ func (a *app) printStatus(name string, g status.Group) {
 	a.printSection(topicRows(g), g.Omitted.Topics, "TOPIC", "PARTITIONS", "LAG", "LONGEST WAIT",
 		"RECENT ERRORS", "STATE")
 	a.printSection(tableRows(g, false), g.Omitted.Tables, "TABLE", "LAST COMMIT", "ROWS", "FILES", "SIZE", "PENDING")
+	a.printSection(keyedRows(g), 0, "KEYED TABLE", "INSERTED", "UPDATED", "DELETED", "OUTDATED", "RESOLVER", "INDEX")
 	a.printSection(tableRows(g, true), g.Omitted.Tables, "ARCHIVE", "LAST COMMIT", "RECORDS",
 		"OBJECTS", "SIZE", "PENDING")
 	a.printSection(workerRows(g), g.Omitted.Workers, "WORKER", "PARTITIONS", "SETTINGS")
@@ -151,6 +152,24 @@ func tableRows(g status.Group, archives bool) (rows [][]string) {
 			row[5] = strconv.Itoa(table.Pending)
 		}
 		rows = append(rows, row)
+	}
+	return rows
+}
+
+func keyedRows(g status.Group) (rows [][]string) {
+	for _, table := range g.Tables {
+		k := table.Keyed
+		if k == nil {
+			continue
+		}
+		index := "-"
+		if k.Index.Rows > 0 {
+			index = "building: " + render.Count(k.Index.Indexed) + " of " + counted(k.Index.Rows, "row")
+		}
+		rows = append(rows, []string{
+			table.Name, render.Count(k.Inserted), render.Count(k.Updated), render.Count(k.Deleted),
+			render.Count(k.Outdated), cmp.Or(k.Resolver, "-"), index,
+		})
 	}
 	return rows
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/icefence/icefence/internal/catalog"
 	"github.com/icefence/icefence/internal/config"
-	"github.com/icefence/icefence/internal/record/spec"
 )
 
 // SelectedTables returns the tables that the settings select. For a template, it returns the existing tables that
@@ -19,11 +18,12 @@ func SelectedTables(ctx context.Context, lake *catalog.Catalog, cfg *config.Conf
 	return cfg.SelectedTables(existing), err
 }
 
-// WithDeadLetters returns the tables, their dead-letter tables and the others, sorted and without duplicates.
-func WithDeadLetters(tables []string, others ...string) []string {
+// WithSideTables returns the tables, their dead-letter and deletes tables and the others, sorted and without
+// duplicates.
+func WithSideTables(cfg *config.Config, tables []string, others ...string) []string {
 	names := slices.Concat(tables, others)
 	for _, table := range tables {
-		names = append(names, spec.DeadLetterTable(table))
+		names = append(names, cfg.SideTables(table)...)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)

@@ -10,8 +10,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
+const timeLayout = "2006-01-02T15:04:05.000Z"
+
 // Samples describes a stream of made-up clicks in a web shop.
 type Samples struct {
+	// Changes asks for Debezium's changes of the shop's customers instead.
+	Changes bool
 	// Seed decides everything but the timestamps, which are the time of sending.
 	Seed uint64
 	// Rate is in events per second. 0 is as fast as the broker takes them.
@@ -25,7 +29,10 @@ type Samples struct {
 func (b *Broker) Produce(ctx context.Context, topic string, samples Samples) (int64, error) {
 	return b.produce(ctx, topic, kgo.StickyKeyPartitioner(nil), func(yield func(*kgo.Record, error) bool) {
 		random := rand.New(rand.NewPCG(samples.Seed, 0))
-		started := time.Now()
+		started, next := time.Now(), nextClick
+		if samples.Changes {
+			next = customers{}.next
+		}
 		for sent := int64(0); samples.Count == 0 || sent < samples.Count; sent++ {
 			if samples.Rate > 0 {
 				due := started.Add(time.Duration(float64(sent) / float64(samples.Rate) * float64(time.Second)))
@@ -35,9 +42,7 @@ func (b *Broker) Produce(ctx context.Context, topic string, samples Samples) (in
 					return
 				}
 			}
-			event := newClick(random, sent+1, time.Now())
-			value, err := json.Marshal(event)
-			if !yield(&kgo.Record{Key: fmt.Append(nil, event.UserID), Value: value}, err) {
+			if !yield(next(random, sent+1, time.Now())) {
 				return
 			}
 		}
@@ -80,13 +85,13 @@ var (
 	}
 )
 
-func newClick(random *rand.Rand, id int64, now time.Time) click {
+func nextClick(random *rand.Rand, id int64, now time.Time) (*kgo.Record, error) {
 	// The lower of two draws favours the first users and products, so that rankings have a shape.
 	skewed := func(n int) int { return min(random.IntN(n), random.IntN(n)) }
 	user, product := 1+skewed(5000), products[skewed(len(products))]
 	event := click{
 		ID:         id,
-		Time:       now.UTC().Format("2006-01-02T15:04:05.000Z"),
+		Time:       now.UTC().Format(timeLayout),
 		UserID:     user,
 		Action:     actions[random.IntN(len(actions))],
 		Page:       "/products/" + product.name,
@@ -97,5 +102,6 @@ func newClick(random *rand.Rand, id int64, now time.Time) click {
 	if event.Action == "purchase" {
 		event.Amount = &product.price
 	}
-	return event
+	value, err := json.Marshal(event)
+	return &kgo.Record{Key: fmt.Append(nil, event.UserID), Value: value}, err
 }

@@ -141,5 +141,5 @@ func tableNames(ctx context.Context, lake *catalog.Catalog, cfg *config.Config) 
 		unrouted = append(unrouted, cfg.UnroutedTables()...)
 	}
 	selected, err := admin.SelectedTables(ctx, lake, cfg)
-	return admin.WithDeadLetters(selected, unrouted...), err
+	return admin.WithSideTables(cfg, selected, unrouted...), err
 }

@@ -25,10 +25,12 @@ func Tables(ctx context.Context, lake *catalog.Catalog, cfg *config.Config, unro
 	case len(names) == 0 && !cfg.Selection.MoreTables:
 		names, err = lake.TableNames(ctx)
 		return slices.DeleteFunc(names, func(name string) bool { return !spec.IsDeadLetterTable(name) }), err
-	case unrouted:
-		return admin.WithDeadLetters(names, cfg.UnroutedTables()...), nil
 	}
-	return admin.WithDeadLetters(names), nil
+	var others []string
+	if unrouted {
+		others = cfg.UnroutedTables()
+	}
+	return slices.DeleteFunc(admin.WithSideTables(cfg, names, others...), cfg.IsDeletesTable), nil
 }
 
 // List reads each given table that has the dead-letter schema, and continues after a table that fails. exists reports

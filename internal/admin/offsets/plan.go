@@ -17,6 +17,10 @@ type Plan struct {
 	// Tables lists the tables of a replay or an adoption.
 	Tables   []string
 	Warnings []string
+	// Keyed holds those of a replay's tables that are keyed. They keep their rows until records replace them.
+	Keyed []string
+	// onlyKeyed is set if the replay removes no row, other than from deletes tables.
+	onlyKeyed bool
 	// RestoreDeleted is as in [Replay].
 	RestoreDeleted bool
 	// Handover is set for a skip that passes the topic to or from a connector or another group.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/protocol/ledger"
@@ -13,8 +14,8 @@ import (
 
 // Replay is an operator's request to read records again.
 type Replay struct {
-	// Tables are replayed together with their dead-letter tables. All adds every other table that a topic's pipelines
-	// feed.
+	// Tables are replayed together with their dead-letter and deletes tables.
+	// All adds every other table that a topic's pipelines feed.
 	Tables []string
 	All    bool
 	From   Position
@@ -60,7 +61,9 @@ func (g Group) PlanReplay(ctx context.Context, state *State, replay Replay) ([]P
 			if risk != nil && !replay.Force {
 				return nil, fmt.Errorf("%w; or add --force", risk)
 			}
-			plan.Warnings = append(plan.Warnings, removalWarning(retention, risk))
+			if !plan.onlyKeyed || risk != nil {
+				plan.Warnings = append(plan.Warnings, removalWarning(retention, risk))
+			}
 		}
 		plans = append(plans, plan)
 	}
@@ -105,11 +108,16 @@ func (g Group) planTopicReplay(ctx context.Context, state *State, topic *Topic, 
 		}
 	}
 	g.widenIfRerouted(state, &plan)
+	plan.onlyKeyed = !slices.ContainsFunc(plan.Tables, func(table string) bool {
+		main := g.mainTable(state, table)
+		holdsLetters := g.Config.HoldsDeadLetters(table) && state.Tables[table].HasRows
+		return !slices.Contains(plan.Keyed, main) || (holdsLetters && main != table)
+	})
 	if err := state.checkCutOver(plan); err != nil {
 		return Plan{}, err
 	}
 	state.warnOfRollbackLoss(&plan)
-	state.warnOfMissingRecords(&plan)
+	g.warnOfMissingRecords(state, &plan)
 	plan.warnOfGaps()
 	return plan, nil
 }

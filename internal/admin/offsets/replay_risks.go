@@ -9,7 +9,6 @@ import (
 	"github.com/icefence/icefence/internal/kafka"
 	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/protocol/order"
-	"github.com/icefence/icefence/internal/record/spec"
 	"github.com/icefence/icefence/internal/status"
 	"github.com/icefence/icefence/internal/tablefmt"
 )
@@ -22,7 +21,8 @@ const expiryMargin = time.Hour
 // riskOfLoss says why rows that the plan removes might not come back.
 func (g Group) riskOfLoss(ctx context.Context, plan Plan, retention kafka.Retention) error {
 	name := plan.Topic.Name
-	if retention.Compacted {
+	// A keyed table needs only each key's latest record, which compaction keeps.
+	if retention.Compacted && !plan.onlyKeyed {
 		return fmt.Errorf("topic %s is compacted, so rows whose records are gone would be removed for good; "+
 			"replay into a new table", name)
 	}
@@ -58,7 +58,7 @@ func removalWarning(retention kafka.Retention, forcedRisk error) string {
 }
 
 // warnOfMissingRecords says what a new or re-created table will still lack, and which skips the replay undoes.
-func (s *State) warnOfMissingRecords(plan *Plan) {
+func (g Group) warnOfMissingRecords(s *State, plan *Plan) {
 	for _, table := range plan.Tables {
 		stored, fed := s.Tables[table].State.Topics[plan.Topic.Name]
 		if s.Tables[table].Restored {
@@ -67,7 +67,7 @@ func (s *State) warnOfMissingRecords(plan *Plan) {
 		}
 		var short []int32
 		for partition, extent := range order.Of(plan.Topic.Extents) {
-			if (!fed || stored.Damaged) && plan.target(partition) > extent.Start && spec.MainTable(table) == table {
+			if (!fed || stored.Damaged) && plan.target(partition) > extent.Start && g.mainTable(s, table) == table {
 				short = append(short, partition)
 			}
 		}

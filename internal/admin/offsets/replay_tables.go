@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/icefence/icefence/internal/protocol/order"
 	"github.com/icefence/icefence/internal/record/spec"
 )
 
@@ -15,7 +16,8 @@ func (g Group) chooseTables(state *State, plan *Plan, replay Replay) error {
 	cfg, topic := g.Config, plan.Topic.Name
 	hasPipelines, feeds := len(cfg.PipelinesOf(topic)) > 0, cfg.FeedsOf(topic)
 	for _, table := range replay.Tables {
-		switch _, exists := state.Tables[spec.MainTable(table)]; {
+		main := g.mainTable(state, table)
+		switch _, exists := state.Tables[main]; {
 		case cfg.IsUnroutedTable(table):
 			plan.warn("A record that had no table may now belong in any: all the topic's tables are replayed.")
 			replay.All = true
@@ -26,12 +28,12 @@ func (g Group) chooseTables(state *State, plan *Plan, replay Replay) error {
 		case hasPipelines && !feeds(table):
 			continue
 		case !exists:
-			plan.warn("Table %s does not exist. Workers create it if their settings name it.", spec.MainTable(table))
+			plan.warn("Table %s does not exist. Workers create it if their settings name it.", main)
 		}
-		plan.addTable(spec.MainTable(table))
+		g.addTable(state, plan, main)
 	}
 	if replay.All {
-		g.widen(plan)
+		g.widen(state, plan)
 	}
 	return nil
 }
@@ -46,7 +48,7 @@ func (g Group) widenIfRerouted(state *State, plan *Plan) {
 	}) {
 		return
 	}
-	g.widen(plan)
+	g.widen(state, plan)
 	if len(plan.Tables) > before {
 		plan.warn("The topic's routing has changed, so a record may now belong in another table: " +
 			"all its tables are replayed.")
@@ -55,22 +57,43 @@ func (g Group) widenIfRerouted(state *State, plan *Plan) {
 
 // widen adds every table that the topic's pipelines can feed. A table that the pipelines no longer feed is left out,
 // because it would never get its rows back.
-func (g Group) widen(plan *Plan) {
+func (g Group) widen(state *State, plan *Plan) {
 	feeds := g.Config.FeedsOf(plan.Topic.Name)
 	for _, table := range plan.Topic.Tables {
 		switch {
 		case g.Config.IsUnroutedTable(table):
 			plan.add(table)
 		case feeds(table):
-			plan.addTable(spec.MainTable(table))
+			g.addTable(state, plan, g.mainTable(state, table))
 		}
 	}
 }
 
-// addTable adds a table and its dead-letter table.
-func (p *Plan) addTable(table string) {
-	p.add(table)
-	p.add(spec.DeadLetterTable(table))
+// mainTable returns the table whose dead letters or deletes table holds, or else table itself.
+func (g Group) mainTable(state *State, table string) string {
+	for name, head := range order.Of(state.Tables) {
+		if key := head.Key(); key != nil && (name == table || key.Deletes == table) {
+			return name
+		}
+	}
+	return g.Config.MainTable(table)
+}
+
+// addTable adds a table with its dead-letter and deletes tables.
+func (g Group) addTable(state *State, plan *Plan, table string) {
+	plan.add(table)
+	head := state.Tables[table]
+	if key := head.Key(); key != nil {
+		plan.add(key.Deletes)
+	}
+	if head.Key() != nil || g.Config.IsKeyed(table) {
+		plan.Keyed = sortedSet(plan.Keyed, []string{table})
+	}
+	for _, side := range g.Config.SideTables(table) {
+		if other := state.Tables[side]; other.Key() == nil {
+			plan.add(side)
+		}
+	}
 }
 
 func (p *Plan) add(table string) {

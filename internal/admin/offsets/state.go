@@ -21,7 +21,6 @@ import (
 	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/protocol/metadata"
 	"github.com/icefence/icefence/internal/protocol/order"
-	"github.com/icefence/icefence/internal/record/spec"
 	"github.com/icefence/icefence/internal/store"
 )
 
@@ -174,7 +173,7 @@ func (g Group) loadTables(ctx context.Context) (map[string]ledger.Head, error) {
 	}
 	var names []string
 	for _, table := range g.Config.Selection.Tables {
-		names = append(names, table, spec.DeadLetterTable(table))
+		names = append(append(names, table), g.Config.SideTables(table)...)
 	}
 	for _, topic := range g.Config.Topics() {
 		names = append(names, g.Config.TablesOf(topic)...)
@@ -194,8 +193,23 @@ func (g Group) loadTables(ctx context.Context) (map[string]ledger.Head, error) {
 		return slices.Contains(names, name)
 	})
 
-	var mu sync.Mutex
 	heads := map[string]ledger.Head{}
+	if err := g.loadInto(ctx, heads, names, optional); err != nil {
+		return nil, err
+	}
+	// Without the pipelines, only a keyed table itself names its deletes table.
+	var deletes []string
+	for _, head := range heads {
+		if key := head.Key(); key != nil && !slices.Contains(names, key.Deletes) {
+			deletes = append(deletes, key.Deletes)
+		}
+	}
+	return heads, g.loadInto(ctx, heads, deletes, nil)
+}
+
+// loadInto adds the tables that exist to heads. It leaves out an optional table that cannot be loaded.
+func (g Group) loadInto(ctx context.Context, heads map[string]ledger.Head, names, optional []string) error {
+	var mu sync.Mutex
 	loads, ctx := errgroup.WithContext(ctx)
 	loads.SetLimit(parallelLoads)
 	for _, name := range sortedSet(names, optional) {
@@ -212,7 +226,7 @@ func (g Group) loadTables(ctx context.Context) (map[string]ledger.Head, error) {
 			return nil
 		})
 	}
-	return heads, loads.Wait()
+	return loads.Wait()
 }
 
 func (g Group) topicNames(ctx context.Context, heads map[string]ledger.Head) ([]string, error) {

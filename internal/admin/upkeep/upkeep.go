@@ -51,7 +51,7 @@ func sizeOf(stats dest.UpkeepStats) Size {
 	return Size{Files: stats.Files, Bytes: stats.Bytes, Snapshots: stats.Snapshots, InGrace: stats.InGrace}
 }
 
-// Tables returns the heads of the selected tables and their dead-letter tables, if the group has committed to them.
+// Tables returns the heads of the selected tables and their side tables, if the group has committed to them.
 func Tables(ctx context.Context, lake *catalog.Catalog, cfg *config.Config) (map[string]ledger.Head, error) {
 	selected, err := admin.SelectedTables(ctx, lake, cfg)
 	if err != nil {
@@ -62,7 +62,7 @@ func Tables(ctx context.Context, lake *catalog.Catalog, cfg *config.Config) (map
 		unrouted = cfg.UnroutedTables()
 	}
 	heads := map[string]ledger.Head{}
-	for _, name := range admin.WithDeadLetters(selected, unrouted...) {
+	for _, name := range admin.WithSideTables(cfg, selected, unrouted...) {
 		switch head, err := lake.Head(ctx, name); {
 		case errors.Is(err, ledger.ErrNoTable):
 		case err != nil:

@@ -104,6 +104,17 @@ func (d *Deployment) DeletesTableOf(table string) string {
 	return p.DeletesTable
 }
 
+// SideTables returns the tables that may hold a table's dead letters and deletes.
+func (d *Deployment) SideTables(table string) (names []string) {
+	if letters := DeadLetterTable(table); d.IsDeadLetterTable(letters) {
+		names = append(names, letters)
+	}
+	if deletes := d.DeletesTableOf(table); deletes != "" {
+		names = append(names, deletes)
+	}
+	return names
+}
+
 // keyedClash explains why a topic's rows cannot go to their table, if a keyed table needs that name for its deletes or
 // its dead letters.
 func (d *Deployment) keyedClash(topic string) string {

@@ -108,6 +108,7 @@ func (s scrape) coordinator(c *status.Coordinator) {
 		s.counter("files_total", "Data files committed.", landed.Files, "table", table)
 		s.counter("file_bytes_total", "Size of the data files committed.", landed.Bytes, "table", table)
 	}
+	s.keyed(c.Counts)
 	s.counter("dead_letters_total", "Dead letters committed.", c.Landed.DeadLetters)
 	for reason, count := range c.RecordErrors {
 		s.counter("misfits_total", "Records that did not fit, whether kept as dead letters or dropped.",
@@ -122,7 +123,30 @@ func (s scrape) coordinator(c *status.Coordinator) {
 	}
 }
 
+func (s scrape) keyed(c status.Counts) {
+	const changes = "Rows of keyed tables, by what a record did to them."
+	for table, counts := range c.Keyed {
+		s.counter("keyed_rows_total", changes, counts.Inserted, "table", table, "change", "inserted")
+		s.counter("keyed_rows_total", changes, counts.Updated, "table", table, "change", "updated")
+		s.counter("keyed_rows_total", changes, counts.Deleted, "table", table, "change", "deleted")
+		s.counter("keyed_rows_total", changes, counts.Outdated, "table", table, "change", "outdated")
+		s.counter("keyed_partition_changes_total", "Records that came from another partition than their key's row.",
+			counts.Moved, "table", table)
+	}
+	s.histogram("resolution_duration_seconds", "Time that a keyed table waited for its resolver.", c.Resolutions)
+	const errors = "Resolutions that failed, or that another writer's commit outdated."
+	s.counter("resolution_errors_total", errors, c.FailedResolutions, "cause", "failed")
+	s.counter("resolution_errors_total", errors, c.OutdatedResolutions, "cause", "outdated")
+}
+
 func (s scrape) leader(c *status.Coordinator) {
+	var unindexed int64
+	for _, table := range c.Tables {
+		if table.Keyed != nil {
+			unindexed += table.Keyed.Index.Rows - table.Keyed.Index.Indexed
+		}
+	}
+	s.gauge("unindexed_rows", "Rows that resolvers must index before their keyed tables go on.", float64(unindexed))
 	s.gauge("workers", "Workers that have partitions.", float64(len(c.Workers)))
 	differing := 0
 	for _, worker := range c.Workers {

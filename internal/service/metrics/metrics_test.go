@@ -22,7 +22,7 @@ func leader(topics, partitions int) status.Process {
 		Counts: status.Counts{ByTable: map[string]status.Totals{"a.b": {}}, DroppedByTopic: map[string]int64{"t": 1},
 			RecordErrors: map[string]int64{"malformed": 1}},
 	}
-	c.UnknownFields = map[string]int64{"t": 1}
+	c.UnknownFields, c.Keyed = map[string]int64{"t": 1}, map[string]control.KeyCounts{"a.b": {}}
 	for i := range topics {
 		name := fmt.Sprint("t", i)
 		c.Topics, c.Frontier[name] = append(c.Topics, status.Topic{Name: name, Lag: 2}), control.Offsets{}

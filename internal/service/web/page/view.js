@@ -76,6 +76,15 @@ export function show(state) {
     ["Table", "#Last commit", "#Files", "#Size", "#Pending reports", "Rows in recent commits"],
     group.tables.map((one) => tableRow(one, age)),
   );
+  const keyed = group.tables.filter((one) => one.keyed);
+  byID("keyed-card").hidden = !keyed.length;
+  section(
+    "keyed",
+    "",
+    0,
+    ["Table", "#Inserted", "#Updated", "#Deleted", "#Outdated", "Resolver", "Index"],
+    keyed.map(keyedRow),
+  );
   section(
     "workers",
     unknown || "No worker has been heard.",
@@ -197,6 +206,15 @@ function tableRow({ name, pending, commits = [] }, age) {
     ...(last ? [`${age(last.at)} ago`, count(last.files), size(last.bytes)] : [none, none, none]),
     count(pending),
     element("div", "commits", chips),
+  ];
+}
+
+function keyedRow({ name, keyed: { inserted, updated, deleted, outdated, resolver, index } }) {
+  return [
+    name,
+    ...[inserted, updated, deleted, outdated].map((rows) => count(rows ?? 0)),
+    resolver ?? none,
+    index ? [tag("warn", "building"), `${count(index.indexed)} of ${counted(index.rows, "row")}`] : none,
   ];
 }
 
