@@ -129,6 +129,12 @@ func (r *Rules) pickKey(tree *decode.Tree, row *decode.Value, isModel bool) (key
 	key = newObject(tree)
 	for i, path := range r.key {
 		to, value := destination{name: path}, row.Field(path)
+		for later := value; later != nil; later = later.Next {
+			// columns.copy adds its field after any of the same name that a record's key happens to have.
+			if later.Name == value.Name {
+				value = later
+			}
+		}
 		if value == nil {
 			to = r.keyPlaces[i]
 			value = row.At(to.parents...).Field(to.name)

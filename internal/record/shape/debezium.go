@@ -20,8 +20,9 @@ type operation struct {
 }
 
 var operations = map[string]operation{
-	"c": {[]byte("I"), "after", false}, "r": {[]byte("I"), "after", true}, "u": {[]byte("U"), "after", false},
-	"d": {[]byte("D"), "before", false}, "t": {[]byte("T"), "", false},
+	"c": {[]byte(tablefmt.OpInsert), "after", false}, "r": {[]byte(tablefmt.OpInsert), "after", true},
+	"u": {[]byte("U"), "after", false},
+	"d": {[]byte(tablefmt.OpDelete), "before", false}, "t": {[]byte(tablefmt.OpTruncate), "", false},
 }
 
 // notPosition lists the fields of an envelope's source that do not say where in the database's log the change is.

@@ -55,9 +55,9 @@ func readWrapper(typed, wrapper *decode.Value) bool {
 		setText(typed, inner.Bytes)
 		return isText
 	case "$numberInt", "$numberLong":
-		count, whole := column.ParseLong(inner.Bytes)
+		count, err := strconv.ParseInt(string(inner.Bytes), 10, 64)
 		typed.SetInt(count)
-		return whole
+		return err == nil
 	case "$numberDouble":
 		number, err := strconv.ParseFloat(string(inner.Bytes), 64)
 		typed.SetDouble(number)

@@ -35,14 +35,14 @@ func (r *Rules) readDocuments(tree *decode.Tree, e *event, envelope *decode.Valu
 	}
 	// An old document is only there to be parsed if the settings can look at it.
 	if r.key != nil || r.copies != nil {
-		if e.before, recordErr = r.parseDocument(tree, envelope, "before"); recordErr != nil {
+		if e.before, recordErr = r.parseDocument(tree, envelope, "before", e.key); recordErr != nil {
 			return recordErr
 		}
 	}
 	if e.op.image != "after" {
 		return nil
 	}
-	e.after, recordErr = r.parseDocument(tree, envelope, "after")
+	e.after, recordErr = r.parseDocument(tree, envelope, "after", e.key)
 	if e.after == nil && recordErr == nil {
 		return column.RecordErrorf(column.NotAChange, "the change lacks the full document; set the connector's "+
 			"capture.mode to change_streams_update_full, and its capture.mode.full.update.type to post_image, since a "+
@@ -53,7 +53,7 @@ func (r *Rules) readDocuments(tree *decode.Tree, e *event, envelope *decode.Valu
 
 // parseDocument returns nil if the envelope has no such document.
 func (r *Rules) parseDocument(
-	tree *decode.Tree, envelope *decode.Value, name string,
+	tree *decode.Tree, envelope *decode.Value, name string, key *decode.Value,
 ) (*decode.Value, *column.RecordError) {
 	text := envelope.Field(name)
 	if text == nil || text.Kind != decode.Text || len(text.Bytes) == 0 {
@@ -66,8 +66,9 @@ func (r *Rules) parseDocument(
 	if document.Kind != decode.Object {
 		return nil, column.RecordErrorf(column.NotAChange, "the change's %s is no document", column.Public(name))
 	}
-	if id := document.Field(documentID); id != nil {
-		id.Become(asKey(tree, id))
+	// The key is spelled in another form of extended JSON, and a delete has only the key.
+	if id, own := key.Field(documentID), document.Field(documentID); id != nil && own != nil && own.Name == id.Name {
+		own.Become(id)
 	}
 	return document, nil
 }
