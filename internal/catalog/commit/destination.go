@@ -129,8 +129,14 @@ func (d Destination) Swap(ctx context.Context, name string, head ledger.Head, ch
 	if err != nil {
 		return fmt.Errorf("table %s: %w", name, err)
 	}
-	draft, err := d.draftOf(ctx, base, parent, change.Steps)
 	commit := d.describe(change, head.Number+1)
+	files := newResolver(parent.Stores, parent.Meta, parent.Owner, base.cutoffMs)
+	var draft snapshot.Draft
+	if change.State.Key != nil {
+		draft, commit.Keyed, err = d.draftOfKeyed(ctx, base, files, change)
+	} else {
+		draft, err = d.draftOf(ctx, base, files, change.Steps)
+	}
 	var next *table.Snapshot
 	if err == nil {
 		next, err = snapshot.Write(ctx, parent, draft, commit.Summary())
@@ -150,6 +156,9 @@ func (d Destination) Swap(ctx context.Context, name string, head ledger.Head, ch
 	}
 	d.Maintainer.WarnOfGrowth(name, base.view, commit.Number)
 	requirements, updates := snapshot.Updates(base.view, next)
+	if len(draft.Deletes) > 0 && base.view.Version() < 3 {
+		requirements = append(requirements, sameFormatVersion(base.view))
+	}
 	properties := commit.Property(branch.Name(base.view), next)
 	maps.Copy(properties, deletes.Property(base.view, erased, commit, next))
 	maps.Copy(properties, deletes.OthersProperties(base.view, head.Others, next))
@@ -167,14 +176,15 @@ func (d Destination) Swap(ctx context.Context, name string, head ledger.Head, ch
 }
 
 func (d Destination) draftOf(
-	ctx context.Context, base *version, parent snapshot.Base, steps []ledger.Step,
+	ctx context.Context, base *version, files *resolver, steps []ledger.Step,
 ) (snapshot.Draft, error) {
 	var draft snapshot.Draft
-	files := newResolver(parent, base.cutoffMs)
 	for _, step := range steps {
 		switch {
 		case step.Append != nil:
 			draft.Later = append(draft.Later, files.resolve(ctx, step.Append.Files))
+		case step.Resolution != nil:
+			return snapshot.Draft{}, errors.New("a resolution must be the last step of a keyed table's change")
 		case len(steps) > 1:
 			return snapshot.Draft{}, errors.New("only appends may share a change")
 		case step.Rewrite != nil:

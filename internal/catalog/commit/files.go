@@ -41,38 +41,62 @@ type resolver struct {
 	cutoffMs int64
 	named    map[string]bool
 	layouts  map[layoutID]*layout
+	// puffinBytes holds the size of each Puffin file, and vectors the deletion vectors in them.
+	puffinBytes map[string]int64
+	vectors     map[vectorID]bool
+	// takesKeyFiles is set if the change has a resolution, which has applied the key files.
+	takesKeyFiles bool
 }
 
-func newResolver(parent snapshot.Base, cutoffMs int64) *resolver {
+func newResolver(stores fileio.Stores, meta table.Metadata, owner filename.Owner, cutoffMs int64) *resolver {
 	return &resolver{
-		stores: parent.Stores, meta: parent.Meta, folder: fileio.DataLocation(parent.Meta) + "/",
-		owner: parent.Owner, cutoffMs: cutoffMs,
+		stores: stores, meta: meta, folder: fileio.DataLocation(meta) + "/", owner: owner, cutoffMs: cutoffMs,
 		named: map[string]bool{}, layouts: map[layoutID]*layout{},
+		puffinBytes: map[string]int64{}, vectors: map[vectorID]bool{},
 	}
 }
 
-// resolve validates and yields the files one by one, since a list may be too long to hold. An error ends the sequence,
-// and invalidates all the files that were yielded before it.
+// resolve validates and yields the data files one by one, since a list may be too long to hold. An error ends the
+// sequence, and invalidates all the files that were yielded before it.
 func (r *resolver) resolve(ctx context.Context, files control.TableFiles) iter.Seq2[iceberg.DataFile, error] {
 	return func(yield func(iceberg.DataFile, error) bool) {
+		for file, err := range r.counted(ctx, files) {
+			var dataFile iceberg.DataFile
+			switch {
+			case err != nil:
+			case file.Content == control.ContentKeys && r.takesKeyFiles:
+				err = r.claim(file.Path)
+			default:
+				dataFile, err = r.dataFile(file)
+			}
+			if (dataFile != nil || err != nil) && !yield(dataFile, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// counted yields the listed files, and ends with an error if they do not add up to their totals.
+func (r *resolver) counted(ctx context.Context, files control.TableFiles) iter.Seq2[control.File, error] {
+	return func(yield func(control.File, error) bool) {
 		var count int
 		var rows, bytes int64
 		for file, err := range r.listed(ctx, files) {
-			var dataFile iceberg.DataFile
-			if err == nil {
-				dataFile, err = r.dataFile(file)
+			if !yield(file, err) || err != nil {
+				return
 			}
-			count, rows, bytes = count+1, rows+file.Rows, bytes+file.Bytes
-			if err == nil && (rows < 0 || bytes < 0) {
-				err = badFiles("their sizes overflow")
+			count, bytes = count+1, bytes+file.Bytes
+			if file.Content != control.ContentKeys {
+				rows += file.Rows
 			}
-			if !yield(dataFile, err) || err != nil {
+			if rows < 0 || bytes < 0 {
+				yield(control.File{}, badFiles("their sizes overflow"))
 				return
 			}
 		}
 		if count != files.FileCount || rows != files.Rows || bytes != files.Bytes {
-			yield(nil, badFiles("the report promises %d files, %d rows and %d bytes, but lists %d, %d and %d",
-				files.FileCount, files.Rows, files.Bytes, count, rows, bytes))
+			yield(control.File{}, badFiles("the report promises %d files, %d rows and %d bytes, "+
+				"but lists %d, %d and %d", files.FileCount, files.Rows, files.Bytes, count, rows, bytes))
 		}
 	}
 }
@@ -150,9 +174,25 @@ func (r *resolver) dataFile(file control.File) (iceberg.DataFile, error) {
 	if err := r.claim(file.Path); err != nil {
 		return nil, err
 	}
-	if file.Content != "data" {
+	switch file.Content {
+	case control.ContentData:
+	case control.ContentKeys, control.ContentPositionDeletes, control.ContentRemoved:
+		return nil, badFiles("%.300q has the content %q, where only data files belong", file.Path, file.Content)
+	default:
 		return nil, badFiles("%.300q has the unknown content %.40q", file.Path, file.Content)
 	}
+	found, err := r.layoutOf(file)
+	if err != nil {
+		return nil, err
+	}
+	dataFile, err := found.dataFile(file)
+	if err != nil {
+		return nil, badFiles("%.300q: %w", file.Path, err)
+	}
+	return dataFile, nil
+}
+
+func (r *resolver) layoutOf(file control.File) (*layout, error) {
 	id := layoutID{file.SchemaID, file.SpecID}
 	if r.layouts[id] == nil {
 		found, err := findLayout(r.meta, id)
@@ -161,9 +201,11 @@ func (r *resolver) dataFile(file control.File) (iceberg.DataFile, error) {
 		}
 		r.layouts[id] = found
 	}
-	dataFile, err := r.layouts[id].dataFile(file)
-	if err != nil {
-		return nil, badFiles("%.300q: %w", file.Path, err)
-	}
-	return dataFile, nil
+	return r.layouts[id], nil
+}
+
+// partitionOf returns the partition values of a checked file, as a listing of the table would.
+func (r *resolver) partitionOf(file iceberg.DataFile) [][]byte {
+	values, _ := snapshot.PartitionValues(file, snapshot.PartitionFields(r.meta, int(file.SpecID())))
+	return values
 }

@@ -51,7 +51,10 @@ func findLayout(meta table.Metadata, id layoutID) (*layout, error) {
 	return &layout{schema: schema, spec: *spec, written: written, stored: stored}, nil
 }
 
-func (l *layout) dataFile(file control.File) (iceberg.DataFile, error) {
+// builder begins a file's entry, with its partition values and its sizes.
+func (l *layout) builder(
+	file control.File, content iceberg.ManifestEntryContent, format iceberg.FileFormat,
+) (*iceberg.DataFileBuilder, error) {
 	if len(file.Partition) != len(l.written) {
 		return nil, fmt.Errorf("it has %d partition values, and spec %d has %d fields",
 			len(file.Partition), file.SpecID, len(l.written))
@@ -64,12 +67,15 @@ func (l *layout) dataFile(file control.File) (iceberg.DataFile, error) {
 		}
 		partition[field.ID] = value
 	}
-	if err := l.checkBounds(file.Columns); err != nil {
+	return iceberg.NewDataFileBuilder(l.spec, content, file.Path, format, partition, nil, nil, file.Rows, file.Bytes)
+}
+
+func (l *layout) dataFile(file control.File) (iceberg.DataFile, error) {
+	builder, err := l.builder(file, iceberg.EntryContentData, iceberg.ParquetFile)
+	if err != nil {
 		return nil, err
 	}
-	builder, err := iceberg.NewDataFileBuilder(l.spec, iceberg.EntryContentData, file.Path, iceberg.ParquetFile,
-		partition, nil, nil, file.Rows, file.Bytes)
-	if err != nil {
+	if err := l.checkBounds(file.Columns); err != nil {
 		return nil, err
 	}
 	if len(file.SplitOffsets) > 0 {

@@ -24,7 +24,9 @@ type Position struct {
 	Inherited map[string]string
 
 	branch string
-	others map[string]ledger.State
+	// current is the branch's snapshot, or nil.
+	current *table.Snapshot
+	others  map[string]ledger.State
 	// predecessor is the last commit of the group that handed its progress to this group. It is nil once this group has
 	// a later commit.
 	predecessor *Last
@@ -32,11 +34,15 @@ type Position struct {
 
 // Head returns the position as the protocol sees it.
 func (p Position) Head(meta table.Metadata) ledger.Head {
-	return ledger.Head{
+	head := ledger.Head{
 		UUID: meta.TableUUID().String(), Branch: p.branch, Number: p.Last.Number, State: p.State, Others: p.others,
 		RolledBack: p.RolledBack, Surviving: p.Surviving,
-		Connectors: connectorsSince(meta, *cmp.Or(p.predecessor, &p.Last)),
+		Connectors: connectorsSince(meta, *cmp.Or(p.predecessor, &p.Last)), FormatVersion: meta.Version(),
 	}
+	if p.current != nil {
+		head.SnapshotID, head.HasRows = p.current.SnapshotID, mayHaveRows(p.current)
+	}
+	return head
 }
 
 // Find returns where a group stands in the branch that meta shows, with the progress that others have handed to it.
@@ -46,7 +52,7 @@ func Find(meta table.Metadata, group string) (Position, error) {
 	if err != nil {
 		return Position{}, err
 	}
-	position.branch = branch.Name(meta)
+	position.branch, position.current = branch.Name(meta), meta.CurrentSnapshot()
 	// A branch that was made from main has main's snapshots, but the groups that wrote those snapshots do not write
 	// this branch.
 	groups := groupsWithProperty(meta)

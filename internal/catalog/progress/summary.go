@@ -30,6 +30,7 @@ const (
 	keyRouting     = "icefence.routing"
 	keyMoves       = "icefence.moves"
 	keyUpkeep      = "icefence.upkeep"
+	keyKeyed       = "icefence.keyed"
 
 	keyConnectCommitID     = "kafka.connect.commit-id"
 	keyConnectValidThrough = "kafka.connect.valid-through-ts"
@@ -47,6 +48,8 @@ type Commit struct {
 	Moves       []control.Move
 	// Upkeep is one of the constants below in a commit that was made for upkeep alone.
 	Upkeep string
+	// Keyed is set in a keyed table's commits of records and its compactions.
+	Keyed *Keyed
 }
 
 // The values of [Commit.Upkeep].
@@ -90,6 +93,9 @@ func (c Commit) Summary() map[string]string {
 	}
 	if c.Upkeep != "" {
 		summary[keyUpkeep] = c.Upkeep
+	}
+	if c.Keyed != nil {
+		summary[keyKeyed] = MustMarshal(c.Keyed)
 	}
 	if c.State.ValidThroughMs != 0 {
 		summary[keyConnectValidThrough] = connectTime(c.State.ValidThroughMs)
@@ -151,6 +157,11 @@ func parseSummary(summary map[string]string) (Commit, error) {
 	}
 	if _, moved := summary[keyMoves]; moved {
 		if err := field(keyMoves, &commit.Moves); err != nil {
+			return Commit{}, err
+		}
+	}
+	if _, keyed := summary[keyKeyed]; keyed {
+		if err := field(keyKeyed, &commit.Keyed); err != nil {
 			return Commit{}, err
 		}
 	}
