@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -204,4 +205,44 @@ func TestPartOfAStructIsReadThroughEqualityDeletes(t *testing.T) {
 		}
 		expect(t, "partitions, with deletes by "+key, partitions, []int32{10, 12})
 	}
+}
+
+func TestIdentifierFieldsSurviveTheCatalogsRenumbering(t *testing.T) {
+	onEachCatalog(t, func(l *lake) {
+		nested := &iceberg.StructType{FieldList: []iceberg.NestedField{
+			{ID: 40, Name: "nr", Type: types.Int64, Required: true},
+		}}
+		schema := iceberg.NewSchemaWithIdentifiers(0, []int{20, 40},
+			iceberg.NestedField{ID: 10, Name: "v", Type: types.String},
+			iceberg.NestedField{ID: 30, Name: "who", Type: nested, Required: true},
+			iceberg.NestedField{ID: 20, Name: "tenant", Type: types.String, Required: true})
+		get(l.Tables().Create(l.Context(), tableName,
+			dest.Definition{Schema: schema, Properties: map[string]string{"write.upsert.enabled": "true"}}))
+		var names []string
+		for _, id := range l.theirs().Schema().IdentifierFieldIDs {
+			name, _ := l.theirs().Schema().FindColumnName(id)
+			names = append(names, name)
+		}
+		expect(l, "identifier fields", names, []string{"tenant", "who.nr"})
+	})
+}
+
+func TestOnlyAnEmptyTableGainsIdentifierFields(t *testing.T) {
+	gainKey := func(l *lake) error {
+		fields := slices.Clone(l.table.Schema.Fields())
+		fields[0].Required = true
+		_, err := l.Tables().Evolve(l.Context(), l.table,
+			iceberg.NewSchemaWithIdentifiers(0, []int{fields[0].ID}, fields...))
+		return err
+	}
+	onEachCatalog(t, func(l *lake) {
+		l.create()
+		expect(l, "the error", gainKey(l), nil)
+		expect(l, "identifier fields", l.theirs().Schema().IdentifierFieldIDs, []int{1})
+	})
+	l := newLake(t, false)
+	l.create()
+	l.fill(0, 3)
+	expect(l, "it is refused", errors.Is(gainKey(l), dest.ErrRowsWithoutKey), true)
+	expect(l, "identifier fields", len(l.theirs().Schema().IdentifierFieldIDs), 0)
 }

@@ -67,7 +67,7 @@ func TestASourceTableMayHaveAnyName(t *testing.T) {
 
 func TestOnlyAKeyOrAMirrorChangesTheRouting(t *testing.T) {
 	seen := map[string]string{}
-	for _, setting := range []string{"", "key: a", "key: [a, b]", "mirror: debezium"} {
+	for _, setting := range []string{"", "key: a", "key: a\norder: b", "key: [a, b]", "mirror: debezium"} {
 		hash := mustLoad(t, base+"topic: t\ntable: n.t\n"+setting, Sources{Needs: needAll}).RoutingOf("t")
 		if other, taken := seen[hash]; taken {
 			t.Errorf("%q and %q have the same routing", setting, other)

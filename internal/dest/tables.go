@@ -34,7 +34,8 @@ type Tables interface {
 	Create(ctx context.Context, table string, definition Definition) (Table, error)
 
 	// Evolve makes schema the current one, provided that the table still has base's UUID, schema id and last field id.
-	// New fields take ids above base.LastFieldID. It wraps [ErrSchemaChanged] if the table has moved on.
+	// New fields take ids above base.LastFieldID. It wraps [ErrSchemaChanged] if the table has moved on, and
+	// [ErrRowsWithoutKey] if schema would give its first identifier fields to a table with rows.
 	Evolve(ctx context.Context, base Table, schema *iceberg.Schema) (Table, error)
 
 	// Pin fixes the table as it is now, for reading. It wraps [ledger.ErrNoTable] if there is no such table.

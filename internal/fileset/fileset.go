@@ -81,7 +81,9 @@ func New(table *dest.Table, options Options) *Set {
 func (s *Set) Add(ctx context.Context, file control.File, rank int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.Summary.Rows += file.Rows
+	if file.Content != control.ContentKeys {
+		s.Summary.Rows += file.Rows
+	}
 	s.Summary.Bytes += file.Bytes
 	s.Summary.FileCount++
 	if s.list != nil {

@@ -84,10 +84,14 @@ func (c *checker) table(ctx context.Context, name string) []Line {
 	defer cancel()
 	s := subject{"table", name}
 	table, err := c.Catalog.Tables().Describe(ctx, name)
+	if err == nil {
+		err = table.CheckMode(c.Config.IsKeyed(name))
+	}
 	switch {
 	case errors.Is(err, ledger.ErrNoTable) && c.creates(name):
 		for _, pipeline := range c.Config.Pipelines {
-			err := dest.CheckProperties(pipeline.For(name).Properties)
+			own := pipeline.For(name)
+			err := dest.CheckProperties(own.Properties, own.Keyed())
 			if err != nil && pipeline.TablePattern().MatchString(name) {
 				return []Line{s.fail(fmt.Errorf("it cannot be created from `properties`: %w", err))}
 			}

@@ -94,7 +94,7 @@ func (c *memoryCatalog) Evolve(_ context.Context, base dest.Table, schema *icebe
 	}
 	current.Former = append(slices.Clone(current.Former), current.Schema)
 	id := slices.MaxFunc(current.Former, func(a, b *iceberg.Schema) int { return a.ID - b.ID }).ID + 1
-	current.Schema = iceberg.NewSchema(id, schema.Fields()...)
+	current.Schema = iceberg.NewSchemaWithIdentifiers(id, schema.IdentifierFieldIDs, schema.Fields()...)
 	return c.keep(base.Name, current), nil
 }
 

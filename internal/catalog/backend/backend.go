@@ -149,7 +149,8 @@ func (c *Catalog) Create(ctx context.Context, name string, definition dest.Defin
 	definition.Properties = maps.Clone(definition.Properties)
 	maps.DeleteFunc(definition.Properties, func(key, _ string) bool { return c.Omits(key) })
 	return c.call(ctx, "create", name, func(ctx context.Context, id table.Identifier) (Table, error) {
-		if err := dest.CheckProperties(definition.Properties); err != nil {
+		keyed := len(definition.Schema.IdentifierFieldIDs) > 0
+		if err := dest.CheckProperties(definition.Properties, keyed); err != nil {
 			return Table{}, err
 		}
 		// Catalogs report a lost race in many ways, and any error may hide a success, so the load decides.

@@ -59,7 +59,7 @@ func (s Stores) Durable(location string) (store.Store, error) {
 
 // CheckWritable refuses a table whose data or metadata cannot be written durably, or as its properties demand.
 func (s Stores) CheckWritable(meta table.Metadata) error {
-	if err := dest.CheckProperties(meta.Properties()); err != nil {
+	if err := dest.CheckProperties(meta.Properties(), len(meta.CurrentSchema().IdentifierFieldIDs) > 0); err != nil {
 		return err
 	}
 	for range meta.EncryptionKeys() {

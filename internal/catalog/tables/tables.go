@@ -68,12 +68,16 @@ func (t Tables) Evolve(ctx context.Context, base dest.Table, schema *iceberg.Sch
 	if err != nil {
 		return dest.Table{}, fmt.Errorf("change the schema of table %s: %w", base.Name, err)
 	}
-	evolved, err := t.Catalog.Commit(ctx, current, []table.Requirement{
+	empty, err := requireEmptyForKey(current, schema)
+	if err != nil {
+		return dest.Table{}, err
+	}
+	evolved, err := t.Catalog.Commit(ctx, current, append(empty,
 		table.AssertCurrentSchemaID(base.Schema.ID),
 		// The schema id alone does not show a column that was added and then dropped, and that column's id must not be
 		// used again.
 		table.AssertLastAssignedFieldID(base.LastFieldID),
-	}, updates)
+	), updates)
 	if err != nil {
 		// The error does not say whether the schema changed.
 		// If this change did land, the caller's next Describe finds it.
@@ -83,6 +87,30 @@ func (t Tables) Evolve(ctx context.Context, base dest.Table, schema *iceberg.Sch
 		return dest.Table{}, err
 	}
 	return t.writable(evolved)
+}
+
+// requireEmptyForKey returns the requirements that keep a table empty while schema gives it identifier fields. Those
+// fields become required and unique, which existing rows need not be.
+func requireEmptyForKey(current backend.Table, schema *iceberg.Schema) ([]table.Requirement, error) {
+	meta := current.Metadata
+	if len(schema.IdentifierFieldIDs) == 0 || len(meta.CurrentSchema().IdentifierFieldIDs) > 0 {
+		return nil, nil
+	}
+	var requirements []table.Requirement
+	if meta.CurrentSnapshot() == nil {
+		requirements = append(requirements, table.AssertRefSnapshotID(table.MainBranch, nil))
+	}
+	for name, ref := range meta.Refs() {
+		if ref.SnapshotRefType != table.BranchRef {
+			continue
+		}
+		head := meta.SnapshotByID(ref.SnapshotID)
+		if head == nil || head.Summary == nil || head.Summary.Properties["total-data-files"] != "0" {
+			return nil, fmt.Errorf("table %s: %w", current.Name, dest.ErrRowsWithoutKey)
+		}
+		requirements = append(requirements, table.AssertRefSnapshotID(name, &ref.SnapshotID))
+	}
+	return requirements, nil
 }
 
 func (t Tables) loadUnchanged(ctx context.Context, base dest.Table) (backend.Table, error) {

@@ -14,7 +14,7 @@ import (
 // maxWriters bounds a table's caches of writer schemas.
 const maxWriters = 1024
 
-// readRules is how a table reads records, whatever its schema. It is zero for a dead-letter table.
+// readRules is how a table reads records, whatever its schema. It is zero for dead letters and deletes.
 type readRules struct {
 	source   *source
 	shaping  *shape.Rules
@@ -22,13 +22,15 @@ type readRules struct {
 	limits   spec.Limits
 	evolve   bool
 	byNumber bool
+	// keyed is nil unless the settings give the table a key.
+	keyed *keyRules
 }
 
 func newReadRules(from *source, settings spec.Pipeline) (readRules, error) {
 	hint, err := schema.NewHint(settings.Columns.Types, settings.Columns.Units)
 	likeConnect, unity := settings.Columns.Mapping == spec.MappingConnect, settings.Vendor == spec.Unity
 	return readRules{
-		source: from, shaping: shape.NewRules(settings, &json.Decoder{}),
+		source: from, shaping: shape.NewRules(settings, &json.Decoder{}), keyed: newKeyRules(settings),
 		limits: settings.Limits, evolve: settings.Columns.Evolve, byNumber: followsNumbers(settings),
 		growth: schema.Rules{
 			MaxColumns: settings.Limits.Columns, Lowercase: settings.Columns.Lowercases(), Hint: hint,
@@ -49,6 +51,9 @@ type conversion struct {
 	recordErr *column.RecordError
 	// lack describes the columns that the table must get first. If it is set, the open row is incomplete.
 	lack *schema.Sample
+	// For a keyed table, rowless says that the record gives no row. deletes and truncates say that the table's removal
+	// describes the record. A record that changes a key both deletes and has a row.
+	rowless, deletes, truncates bool
 }
 
 // writers are the writer schemas of a record's value and key.
@@ -64,6 +69,9 @@ func (t *Table) convert(partition int32, record *Record) (v conversion) {
 	v.recordErr = record.checkSize(t.limits.RecordSize)
 	if v.recordErr != nil {
 		return v
+	}
+	if !t.mayTakeFastPath(record) {
+		return t.convertDecoded(partition, record)
 	}
 	if !t.source.plainJSON || !t.shaping.IsPlain() || record.Value == nil {
 		if cells, ok := t.takeShortcut(record); ok {
@@ -86,12 +94,17 @@ func (t *Table) convert(partition int32, record *Record) (v conversion) {
 	return conversion{recordErr: recordErr}
 }
 
+// readsKeyOf reports whether the table needs the record's key, which a tombstone deletes by.
+func (t *Table) readsKeyOf(record *Record) bool {
+	return t.shaping.ReadsKey() || t.keyed != nil && record.Value == nil
+}
+
 func (t *Table) convertDecoded(partition int32, record *Record) conversion {
 	value, key := t.source.valueOf(record), &decoded{}
 	if value.need != nil || value.recordErr != nil {
 		return conversion{need: value.need, recordErr: value.recordErr}
 	}
-	if t.shaping.ReadsKey() {
+	if t.readsKeyOf(record) {
 		key = t.source.keyOf(record)
 		if key.need != nil || key.recordErr != nil {
 			return conversion{need: key.need, recordErr: key.recordErr}
@@ -101,26 +114,36 @@ func (t *Table) convertDecoded(partition int32, record *Record) conversion {
 		Topic: t.topic, Partition: partition, Offset: record.Offset, TimestampMs: record.TimestampMs, Key: key.root,
 		Value: value.root, Headers: record.Headers,
 	}
+	if t.keyed != nil {
+		return t.convertKeyed(partition, record, &decoded)
+	}
 	row, recordErr := t.shaping.Apply(t.source.tree, &decoded)
 	if recordErr != nil {
 		return conversion{recordErr: recordErr}
 	}
-	declared, recordErr := t.declare(decoded)
+	return t.convertRow(partition, record, &decoded, row, t.shaping.SchemalessOf(&decoded))
+}
+
+// convertRow appends the row that the table's rules made of a decoded record.
+func (t *Table) convertRow(
+	partition int32, record *Record, decoded *shape.Record, row *decode.Value, schemaless shape.Schemaless,
+) conversion {
+	declared, recordErr := t.declare(*decoded)
 	if recordErr != nil {
 		return conversion{recordErr: recordErr}
 	}
 
-	t.plan.Schemaless = t.shaping.SchemalessOf(&decoded)
+	t.plan.Schemaless = schemaless
 	if t.aliases != nil {
-		row = t.aliases[writersOf(&decoded)].Apply(t.source.tree, row)
+		row = t.aliases[writersOf(decoded)].Apply(t.source.tree, row)
 	}
 	lack, cells, recordErr := t.plan.Append(t.rows, row)
 	if recordErr != nil && recordErr.Reason == column.MissingValue && decoded.Value != nil &&
 		decoded.Value.Type != nil {
-		if model, refused := t.shaping.Model(t.source.tree, decoded); refused == nil {
+		if model, refused := t.shaping.Model(t.source.tree, *decoded); refused == nil {
 			t.rows.Rollback()
-			t.plan.Schemaless = t.shaping.SchemalessOf(&decoded)
-			model = t.aliases[writersOf(&decoded)].Apply(t.source.tree, model)
+			t.plan.Schemaless = schemaless
+			model = t.aliases[writersOf(decoded)].Apply(t.source.tree, model)
 			lack, cells, recordErr = t.plan.AppendNullable(t.rows, row, model)
 		}
 	}

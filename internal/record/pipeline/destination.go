@@ -16,7 +16,9 @@ import (
 type destination struct {
 	target *route.Target
 	main   *Table
-	policy errorPolicy
+	// deletes is the deletes table of a keyed table, or nil.
+	deletes *Table
+	policy  errorPolicy
 	// redactors is empty unless the table leaves out fields.
 	redactors []redactor
 	// lookedAhead has the records for which [Pipeline.lookAhead] has already requested schemas.
@@ -55,6 +57,10 @@ func (p *Pipeline) addDestinations() error {
 		policy := p.policyFor(settings.DeadLetters.To, spec.DeadLetterTable(settings.Table))
 		redactors := addRedactor(nil, rules.source, settings)
 		added := &destination{target: target, main: main, policy: policy, redactors: redactors}
+		if settings.Keyed() {
+			main.keyFile = p.addTable(&Table{Name: settings.Table, KeyFile: true, holdsDeletes: true})
+			added.deletes = p.addTable(&Table{Name: settings.DeletesTable, holdsDeletes: true})
+		}
 		p.destinations = append(p.destinations, added)
 	}
 	return nil
@@ -77,19 +83,20 @@ func (p *Pipeline) policyFor(to, table string) errorPolicy {
 	return errorPolicy{to: spec.DeadLettersTable, table: p.letters[table]}
 }
 
-// offer stages records[0] for one table. refused is set if routing has already failed on the record.
+// offer stages records[0] for one table.
 //
 // When a range is read again, the table and its dead-letter table may have different ledgers. A record that is below
 // only one of the two ledgers is converted as if it were new. It is written only if it belongs in the table whose
 // ledger does not cover it. Unless a limit is reached, the columns that icefence adds or widens do not change that
 // result, so the record ends up in exactly one of the two tables.
-func (p *Pipeline) offer(
-	d *destination, refused *column.RecordError, partition int32, records []Record,
-) (*Need, error) {
-	record, main := &records[0], d.main
-	mainSaw, deadSaw := record.Offset < main.ledger, d.policy.saw(record)
+func (p *Pipeline) offer(choice route.Choice, partition int32, records []Record) (*Need, error) {
+	d, record, refused := p.destinations[choice.Target.Index], &records[0], choice.RecordError
+	main := d.main
+	mainSaw := record.Offset < main.ledger
+	// errorSaw says that the record, if it does not fit, has been dealt with before.
+	errorSaw := d.policy.saw(record) || mainSaw && d.policy.table == nil
 	switch {
-	case mainSaw && (deadSaw || d.policy.table == nil):
+	case mainSaw && errorSaw && (d.deletes == nil || record.Offset < d.deletes.ledger):
 		return nil, nil
 	case p.archive != nil && p.archive.wholeRecords:
 		if refused == nil {
@@ -106,14 +113,19 @@ func (p *Pipeline) offer(
 			main.Name)
 	}
 
-	v := conversion{recordErr: refused}
-	if refused == nil {
+	var v conversion
+	switch {
+	case main.keyed != nil:
+		v, refused = main.convertChoice(choice, partition, record)
+	case refused != nil:
+		v.recordErr = refused
+	default:
 		v = main.convert(partition, record)
 	}
 	switch {
 	case v.need != nil:
 		return &Need{Action: Fetch, Fetch: v.need}, nil
-	case v.recordErr != nil && deadSaw:
+	case v.recordErr != nil && errorSaw:
 		return nil, nil
 	case refused != nil:
 		// A rule has failed, so the record may be meant for any of the topic's tables.
@@ -121,10 +133,13 @@ func (p *Pipeline) offer(
 			record)
 	case v.recordErr != nil:
 		return p.reject(rejection{d.policy, main.Name, v.recordErr, d.redactors}, partition, record)
-	case mainSaw:
+	case mainSaw && !v.deletes && !v.truncates:
 		main.rows.Rollback()
 		return nil, nil
-	case v.lack != nil || main.state == missing:
+	case v.rowless && !v.deletes && !v.truncates:
+		p.ignored++
+		return nil, nil
+	case v.lack != nil || main.state == missing || main.needsKeyColumns(v):
 		main.rows.Rollback()
 		if need := p.lookAhead(d, partition, records); need != nil {
 			return &Need{Action: Fetch, Fetch: need}, nil
@@ -132,7 +147,14 @@ func (p *Pipeline) offer(
 		need, err := d.change(partition, p.sampleFor(d, records))
 		return need, p.explainColumns(err, partition, record)
 	}
-	p.staged = append(p.staged, main)
+	if mainSaw {
+		main.rows.Rollback()
+	} else if !v.rowless {
+		p.staged = append(p.staged, main)
+	}
+	if v.deletes || v.truncates {
+		return p.stageRemoval(d, v.truncates, partition, record)
+	}
 	return nil, nil
 }
 
@@ -172,7 +194,12 @@ func (p *Pipeline) reject(r rejection, partition int32, record *Record) (*Need, 
 func (p *Pipeline) stopAt(r rejection, partition int32, record *Record) error {
 	fault := "does not fit table " + r.target
 	remedy := "change the table so that it fits, set dead-letters to table or drop"
+	public := "the worker's log has the detail"
 	switch {
+	case slices.ContainsFunc(p.tables, func(t *Table) bool { return t.Name == r.target && t.keyed != nil }):
+		// Stopping is a keyed table's default, so its status says as much as it can without the record's values.
+		public = r.recordErr.Within(nil).Message
+		remedy = "mend that, set dead-letters to table if the key's row may stay as it is"
 	case p.archive != nil:
 		fault, remedy = "does not fit the archive", "change the settings so that it fits, set dead-letters to drop"
 	case r.target == "":
@@ -182,7 +209,5 @@ func (p *Pipeline) stopAt(r rejection, partition int32, record *Record) error {
 		return fmt.Sprintf("offset %d of %s/%d %s, and dead-letters is stop (%s: %s); %s, or run %s", record.Offset,
 			p.topic, partition, fault, r.recordErr.Reason, detail, remedy, p.skipCommand(partition, record))
 	}
-	return &status.ConfidentialError{
-		Err: errors.New(explain(r.recordErr.Message)), Public: explain("the worker's log has the detail"),
-	}
+	return &status.ConfidentialError{Err: errors.New(explain(r.recordErr.Message)), Public: explain(public)}
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/icefence/icefence/internal/record/partition"
 	"github.com/icefence/icefence/internal/record/route"
 	"github.com/icefence/icefence/internal/record/schema"
-	"github.com/icefence/icefence/internal/record/spec"
 )
 
 // maxSampleRecords bounds how many records one schema change looks at.
@@ -32,21 +31,42 @@ func (p *Pipeline) sampleFor(d *destination, records []Record) []*Record {
 // change returns the need that creates or evolves the table, so that the first record fits and later ones may too.
 func (d *destination) change(kafkaPartition int32, records []*Record) (*Need, error) {
 	table, settings := d.main, &d.target.Settings
-	grown, err := table.infer(kafkaPartition, table.onePerWriterSchema(kafkaPartition, records))
-	if err == nil && table.state == missing {
-		grown, err = table.withHinted(grown, settings.PartitionBy)
+	sample, hinted := keySample{records: records}, []string(nil)
+	if table.state == missing {
+		for _, term := range settings.PartitionBy {
+			hinted = append(hinted, term.Column)
+		}
+	}
+	var err error
+	if table.keyed != nil {
+		if sample, err = table.sampleKey(kafkaPartition, records); err != nil {
+			return nil, fmt.Errorf("table %s has no key yet for offset %d of %s/%d: %w",
+				table.Name, records[0].Offset, table.topic, kafkaPartition, err)
+		}
+		if settings.Order != "" && (table.key == nil || table.key.lacksOrder) {
+			hinted = append(hinted, settings.Order)
+		}
+	}
+	grown, err := table.infer(kafkaPartition, table.onePerWriterSchema(kafkaPartition, sample.records))
+	if err == nil && len(hinted) > 0 {
+		grown, err = table.withHinted(grown, hinted)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("table %s cannot take new columns: %w", table.Name, err)
 	}
 	grown = table.numbering.Mark(grown)
+	if table.keyed != nil {
+		if grown, err = table.withKey(grown, sample); err != nil {
+			return nil, fmt.Errorf("table %s cannot be keyed: %w", table.Name, err)
+		}
+	}
 	if table.state == present {
 		return &Need{Action: Evolve, Table: table, Schema: grown}, nil
 	}
 
 	// The origin column was the first field. Move it to the end, where it reads better.
 	fields := grown.Fields()
-	grown = iceberg.NewSchema(0, slices.Concat(fields[1:], fields[:1])...)
+	grown = iceberg.NewSchemaWithIdentifiers(0, grown.IdentifierFieldIDs, slices.Concat(fields[1:], fields[:1])...)
 	layout, err := column.NewLayout(grown)
 	need := &Need{Action: Create, Table: table, Schema: grown, Properties: settings.Properties}
 	if err == nil {
@@ -58,15 +78,16 @@ func (d *destination) change(kafkaPartition int32, records []*Record) (*Need, er
 	return need, nil
 }
 
-// withHinted adds the partition columns that have a type hint, since the first records may have no value for them.
-func (t *Table) withHinted(inferred *iceberg.Schema, terms []spec.PartitionField) (*iceberg.Schema, error) {
-	base, err := schema.NewBase(Shape{Schema: inferred, LastFieldID: inferred.HighestFieldID()}, t.growth)
+// withHinted adds those of some columns that have a type hint, since the first records may have no value for them.
+func (t *Table) withHinted(inferred *iceberg.Schema, columns []string) (*iceberg.Schema, error) {
+	lastID := max(inferred.HighestFieldID(), t.bound.LastFieldID)
+	base, err := schema.NewBase(Shape{Schema: inferred, LastFieldID: lastID}, t.growth)
 	if err != nil {
 		return nil, err
 	}
 	draft := base.NewDraft()
-	for _, term := range terms {
-		draft.Add(t.growth.Hint.Sample(term.Column))
+	for _, name := range columns {
+		draft.Add(t.growth.Hint.Sample(name))
 	}
 	grown, _ := draft.Schema()
 	return grown, nil

@@ -10,7 +10,7 @@ import (
 
 // unwraps reports whether settings read records as Debezium's changes. An archive of whole records reads none.
 func unwraps(settings *spec.Pipeline) bool {
-	return settings.Unwrap == spec.UnwrapDebezium &&
+	return settings.Mirror != "" || settings.Unwrap == spec.UnwrapDebezium &&
 		(!settings.Archives() || settings.Archive.Encoding == spec.EncodingParquet)
 }
 
@@ -29,7 +29,18 @@ func (p *Pipeline) dropMarkers(record *Record, decision route.Decision) (route.D
 		if value.need != nil {
 			return decision, fetchError{value.need}
 		}
-		if !shape.IsMarker(value.whole()) {
+		isMarker := shape.IsMarker(value.whole())
+		if rule.Settings.Mirror != "" {
+			key := &decoded{}
+			if isMarker {
+				key = from.keyOf(record)
+			}
+			if key.need != nil {
+				return decision, fetchError{key.need}
+			}
+			isMarker = shape.ChangesNoRow(value.whole(), key.whole())
+		}
+		if !isMarker {
 			continue
 		}
 		decision.Choices = slices.DeleteFunc(slices.Clone(decision.Choices), expects)

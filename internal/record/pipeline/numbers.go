@@ -14,8 +14,8 @@ import (
 // Connect mapping, because Kafka Connect numbers fields by position and its sink matches them by name. Nor does it for
 // an archive, whose schema does not outlast the process.
 func followsNumbers(settings spec.Pipeline) bool {
-	return settings.Unwrap != spec.UnwrapDebezium && settings.Columns.Mapping != spec.MappingConnect &&
-		!settings.Archives()
+	return settings.Unwrap != spec.UnwrapDebezium && settings.Mirror == "" &&
+		settings.Columns.Mapping != spec.MappingConnect && !settings.Archives()
 }
 
 // declareByNumber is [shape.Plan.Declare] after renaming the model's fields to the table's names for their Protobuf

@@ -41,6 +41,9 @@ type Pipeline struct {
 	// record.
 	staged   []*Table
 	rejected []rejection
+	// ignored counts the keyed tables that the current record does not change.
+	ignored int
+	observe func(Change)
 }
 
 // Need is what a record waits for.

@@ -31,7 +31,7 @@ type position struct {
 // known. It asks only once for each record.
 func (p *Pipeline) lookAhead(d *destination, partition int32, records []Record) decode.Need {
 	at := position{partition, records[0].Offset}
-	if d.lookedAhead[at] || d.main.source.plainJSON && !d.main.shaping.ReadsKey() {
+	if d.lookedAhead[at] || d.main.source.plainJSON && !d.main.readsKeyOf(&records[0]) {
 		return nil
 	}
 	var needs []decode.Need
@@ -39,7 +39,7 @@ func (p *Pipeline) lookAhead(d *destination, partition int32, records []Record) 
 		var wait fetchError
 		decision, err := p.route(&records[i])
 		if !errors.As(err, &wait) && err == nil && slices.Contains(decision.Choices, route.Choice{Target: d.target}) &&
-			(d.main.shaping.ReadsKey() || d.main.writerOf(&records[i]) == nil) {
+			(d.main.readsKeyOf(&records[i]) || d.main.writerOf(&records[i]) == nil) {
 			wait.need = d.main.convert(partition, &records[i]).need
 			d.main.rows.Rollback()
 		}

@@ -31,6 +31,11 @@ const (
 type Table struct {
 	Name        string
 	DeadLetters bool
+	// KeyFile marks the deletes and truncates of the keyed table of that name. It raises no need, and has that table's
+	// ledger.
+	KeyFile bool
+	// holdsDeletes marks a key file or a deletes table.
+	holdsDeletes bool
 
 	topic []byte
 	readRules
@@ -55,6 +60,12 @@ type Table struct {
 	origin origin
 	keyer  *partition.Keyer
 	letter []letterColumn
+
+	// key is nil until a keyed table has identifier fields. keyFile is bound to that key.
+	key           *tableKey
+	keyFile       *Table
+	removal       removal
+	deleteColumns *deleteColumns
 
 	rows        *column.Buffer
 	groups      groups
@@ -84,10 +95,20 @@ func (t *Table) Found(found Shape) error {
 	if err := t.bind(found, !t.evolve); err != nil {
 		return fmt.Errorf("table %s cannot be written: %w", t.Name, err)
 	}
-	if t.DeadLetters {
-		var err error
+	var err error
+	switch {
+	case t.DeadLetters:
 		if t.letter, err = bindLetter(t.base.Layout); err != nil {
 			return fmt.Errorf("table %s cannot take dead letters: %w", t.Name, err)
+		}
+	case t.holdsDeletes:
+		if t.deleteColumns, err = bindDeletes(t.base.Layout); err != nil {
+			return fmt.Errorf("table %s cannot take a keyed table's deletes: %w", t.Name, err)
+		}
+	case t.key != nil:
+		keys := t.key.deletesSchema()
+		if err := t.keyFile.Found(Shape{Schema: keys, LastFieldID: keys.HighestFieldID()}); err != nil {
+			return err
 		}
 	}
 	t.state = present
@@ -113,6 +134,11 @@ func (t *Table) bind(to Shape, frozen bool) error {
 	}
 	if t.origin, err = bindOrigin(layout, t.topic); err != nil {
 		return err
+	}
+	if t.keyed != nil {
+		if t.key, err = t.keyed.bind(layout, frozen); err != nil {
+			return err
+		}
 	}
 	options := decode.Options{
 		Depth: t.limits.Depth, Reserved: tablefmt.OriginColumn, Frozen: frozen,
@@ -147,6 +173,9 @@ func (t *Table) Dropped() []string { return t.base.Dropped }
 // finishRow adds the record's origin to the open row, and finds the row's table partition.
 func (t *Table) finishRow(partition int32, record *Record, cells int) *column.RecordError {
 	recordErr := t.origin.append(t.rows, partition, record)
+	if recordErr == nil && t.key != nil {
+		recordErr = t.key.checkOrder(t.rows)
+	}
 	if recordErr == nil {
 		t.openKey, recordErr = t.keyer.AppendKey(t.openKey[:0], t.rows)
 	}
@@ -193,5 +222,6 @@ func (t *Table) StageSize() int64 {
 func (t *Table) ReleaseStage() {
 	if t.rows != nil {
 		t.rows, t.groups, t.openKey, t.cursor = column.NewBuffer(t.rows.Layout), groups{}, nil, column.Cursor{}
+		t.removal = removal{}
 	}
 }

@@ -81,7 +81,7 @@ func (p *Pipeline) fill(batch Batch, limit int, ledgers map[string]int64) (n int
 	}
 	defer p.release()
 	for staged := 0; n < limit && staged < room; n++ {
-		p.staged, p.rejected = p.staged[:0], p.rejected[:0]
+		p.staged, p.rejected, p.ignored = p.staged[:0], p.rejected[:0], 0
 		dropped, need, err := p.stage(batch.Partition, batch.Records[n:])
 		if need != nil || err != nil {
 			for _, table := range p.staged {
@@ -90,6 +90,9 @@ func (p *Pipeline) fill(batch Batch, limit int, ledgers map[string]int64) (n int
 			return n, need, err
 		}
 		record := &batch.Records[n]
+		if p.observe != nil {
+			p.reportChanges(batch.Partition, record)
+		}
 		for _, table := range p.staged {
 			staged += table.commit(record)
 		}
@@ -115,6 +118,11 @@ func (p *Pipeline) release() {
 	for _, s := range p.sources {
 		s.moveTo(nil)
 	}
+	for _, d := range p.destinations {
+		if d.main.keyed != nil {
+			d.main.keyed.filtered = nil
+		}
+	}
 }
 
 // stage opens the rows of records[0], and reports whether the record was dropped. The other records only help to
@@ -131,7 +139,7 @@ func (p *Pipeline) stage(partition int32, records []Record) (dropped bool, need 
 	}
 	places := len(decision.Choices)
 	for _, choice := range decision.Choices {
-		need, err = p.offer(p.destinations[choice.Target.Index], choice.RecordError, partition, records)
+		need, err = p.offer(choice, partition, records)
 		if need != nil || err != nil {
 			return false, need, err
 		}
@@ -143,5 +151,5 @@ func (p *Pipeline) stage(partition int32, records []Record) (dropped bool, need 
 			need, err = p.reject(rejection{policy, "", unrouted.RecordError, p.redactors}, partition, record)
 		}
 	}
-	return len(p.staged) == 0 && len(p.rejected) == places, need, err
+	return len(p.staged) == 0 && len(p.rejected)+p.ignored == places, need, err
 }

@@ -40,7 +40,12 @@ func (c *Listing) Answer(tables []string) {
 	found := knownTables{counted: map[string]bool{}, existing: map[string]bool{}}
 	pattern := rule.Settings.TablePattern()
 	for _, name := range tables {
-		if own := spec.MainTable(name); pattern.MatchString(own) && name != rule.Settings.DeadLetters.Unrouted {
+		own := name
+		if rule.Settings.HasDeadLetterTable() {
+			own = spec.MainTable(name)
+		}
+		_, holdsDeletes := rule.Settings.KeyedTableOf(name)
+		if pattern.MatchString(own) && name != rule.Settings.DeadLetters.Unrouted && !holdsDeletes {
 			found.counted[own], found.existing[name] = true, true
 		}
 	}
@@ -76,7 +81,13 @@ func (r *Router) choose(rule *Rule, record Record) (*Target, *column.RecordError
 	if target := r.byName[name]; target != nil {
 		return target, nil, nil
 	}
-	if spec.IsDeadLetterTable(name) || r.takesDeadLetters(name) {
+	for _, other := range r.rules {
+		if _, taken := other.Settings.KeyedTableOf(name); taken {
+			return nil, column.RecordErrorf(NoTable, "the record names table %s, which is kept for a keyed table's "+
+				"deletes; set deletes-table to a name in another namespace", name), nil
+		}
+	}
+	if spec.IsDeadLetterTable(name) && rule.Settings.HasDeadLetterTable() || r.takesDeadLetters(name) {
 		return nil, column.RecordErrorf(NoTable, "the record names table %s, and such names are kept for dead letters",
 			name), nil
 	}

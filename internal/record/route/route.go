@@ -54,6 +54,8 @@ type Choice struct {
 	Target *Target
 	// RecordError, if set, makes the record a dead letter of that table: a rule could not be evaluated.
 	RecordError *column.RecordError
+	// Filtered says that `when` or `drop-if` keeps the record out of a keyed table, so its key loses its row.
+	Filtered bool
 }
 
 // Decision is where a record goes. With no choice and nothing unrouted, a rule dropped the record.
@@ -139,7 +141,8 @@ func (r *Router) addTarget(owner *Rule, name string) *Target {
 func (r *Router) takesDeadLetters(name string) bool {
 	return slices.ContainsFunc(r.rules, func(rule *Rule) bool {
 		return name == rule.Settings.DeadLetters.Unrouted ||
-			rule.static != nil && name == spec.DeadLetterTable(rule.static.Settings.Table)
+			rule.static != nil && rule.static.Settings.HasDeadLetterTable() &&
+				name == spec.DeadLetterTable(rule.static.Settings.Table)
 	})
 }
 
@@ -168,19 +171,19 @@ func (r *Router) Route(record Record, peek Peek) (Decision, error) {
 	for _, rule := range r.rules {
 		outcome, recordErr, err := rule.evaluate(record, peek)
 		target := rule.static
-		if err == nil && recordErr == nil && outcome == taken && target == nil {
+		if err == nil && recordErr == nil && outcome >= filtered && target == nil {
 			target, recordErr, err = r.choose(rule, record)
 		}
 		claimed = claimed || outcome != declined
 		switch {
 		case err != nil:
 			return Decision{}, err
-		case outcome != taken:
+		case outcome < filtered, outcome == filtered && target == nil:
 		case target != nil:
 			if recordErr == nil && target.Rule != rule {
 				recordErr = rule.checkShared(target)
 			}
-			decision.add(Choice{target, recordErr})
+			decision.add(Choice{target, recordErr, outcome == filtered})
 		case decision.Unrouted == nil:
 			decision.Unrouted = &Unrouted{recordErr, rule.Settings.DeadLetters}
 		}
@@ -192,12 +195,13 @@ func (r *Router) Route(record Record, peek Peek) (Decision, error) {
 	return decision, nil
 }
 
-// add adds a choice. For the same table, a rule that takes the record wins over one that failed on it.
+// add adds a choice. For the same table, a rule that takes the record wins over one that failed on it, and both
+// win over one that filtered it.
 func (v *Decision) add(choice Choice) {
 	i := slices.IndexFunc(v.Choices, func(earlier Choice) bool { return earlier.Target == choice.Target })
 	if i < 0 {
 		v.Choices = append(v.Choices, choice)
-	} else if choice.RecordError == nil {
+	} else if v.Choices[i].Filtered || choice.RecordError == nil && !choice.Filtered {
 		v.Choices[i] = choice
 	}
 }

@@ -31,6 +31,8 @@ type Rule struct {
 	shared map[*Target]*column.RecordError
 
 	readsHeaders, readsRawKey bool
+	// keyed caches that setting. judgesKeys says that the conditions read nothing of a record but its key.
+	keyed, judgesKeys bool
 	// values and seen hold the current record.
 	values       []any
 	seen         expr.Record
@@ -43,6 +45,8 @@ type outcome uint8
 const (
 	declined outcome = iota
 	dropped
+	// filtered is a keyed rule's outcome in place of the two above, for a record that may replace a row.
+	filtered
 	taken
 )
 
@@ -62,6 +66,8 @@ func newRule(index int, topic string, settings spec.Pipeline) (r *Rule, err erro
 		return program
 	}
 	r.when, r.dropIf = compile("when", settings.When), compile("drop-if", settings.DropIf)
+	r.keyed = settings.Keyed()
+	r.judgesKeys = !slices.ContainsFunc(fields, func(field expr.Field) bool { return field.Root != expr.Key })
 	for _, field := range expr.Outermost(fields) {
 		switch {
 		case field.Root == expr.Headers:
@@ -88,7 +94,7 @@ func (r *Rule) evaluate(record Record, peek Peek) (outcome, *column.RecordError,
 	switch {
 	case record.Tombstone && r.Settings.Tombstones == spec.TombstonesStop:
 		return declined, nil, ErrTombstone
-	case record.Tombstone && r.Settings.Tombstones != spec.TombstonesKeep:
+	case record.Tombstone && r.Settings.Tombstones != spec.TombstonesKeep && !r.Settings.DeletesByTombstone():
 		return dropped, nil, nil
 	case !r.looksAtRecords():
 		return taken, nil, nil
@@ -96,18 +102,28 @@ func (r *Rule) evaluate(record Record, peek Peek) (outcome, *column.RecordError,
 	if recordErr, err := r.read(record, peek); recordErr != nil || err != nil {
 		return taken, recordErr, err
 	}
+	unwanted, dropping := declined, dropped
+	switch {
+	case !r.keyed:
+	case !record.Tombstone:
+		unwanted, dropping = filtered, filtered
+	case !r.judgesKeys:
+		return taken, nil, nil // The tombstone's key may have a row that passed the conditions.
+	default:
+		unwanted = dropped
+	}
 	if r.when != nil {
 		if wanted, err := r.when.Eval(&r.seen); err != nil {
 			return taken, r.failure("when", err), nil
 		} else if !wanted {
-			return declined, nil, nil
+			return unwanted, nil, nil
 		}
 	}
 	if r.dropIf != nil {
-		if unwanted, err := r.dropIf.Eval(&r.seen); err != nil {
+		if drops, err := r.dropIf.Eval(&r.seen); err != nil {
 			return taken, r.failure("drop-if", err), nil
-		} else if unwanted {
-			return dropped, nil, nil
+		} else if drops {
+			return dropping, nil, nil
 		}
 	}
 	return taken, nil, nil

@@ -31,6 +31,8 @@ type Plan struct {
 	name decode.Value
 	// nullable has the required columns that may become optional for this row.
 	nullable map[*field]bool
+	// partial says that the row need not have every required column.
+	partial bool
 	// interpreted is the result of readSchemaless.
 	interpreted decode.Value
 }
@@ -113,6 +115,14 @@ func (p *Plan) Append(
 	return lack, p.cells, p.recordErr
 }
 
+// AppendSome is [Plan.Append] for only some of a row's columns. The caller reads their values, and rolls the row back.
+func (p *Plan) AppendSome(rows *column.Buffer, fields *decode.Value) (*schema.Sample, *column.RecordError) {
+	p.partial = true
+	defer func() { p.partial = false }()
+	lack, _, recordErr := p.Append(rows, fields)
+	return lack, recordErr
+}
+
 func (p *Plan) fail(recordErr *column.RecordError) *schema.Sample {
 	if p.recordErr == nil {
 		p.recordErr = recordErr
@@ -185,7 +195,7 @@ func (p *Plan) object(f *field, rep int16, v *decode.Value) (lack *schema.Sample
 	if p.keys.Mark() != mark {
 		p.fail(p.keys.PopNames(mark))
 	}
-	if seen < len(f.children) && p.recordErr == nil {
+	if seen < len(f.children) && p.recordErr == nil && !p.partial {
 		return p.fillMissing(f, rep, lack)
 	}
 	return lack

@@ -33,8 +33,9 @@ func (p Pipeline) routingOf(topic string) string {
 	}
 	for _, own := range p.WithOverrides() {
 		if own.Keyed() {
-			rule += fmt.Sprintf(" key=%q mirror=%s deletes=%s tombstones-delete=%t",
-				SortedSet(slices.Clone(own.Key)), own.Mirror, own.DeletesTemplate(), own.DeletesByTombstone())
+			rule += fmt.Sprintf(" key=%q order=%q mirror=%s deletes=%s tombstones-delete=%t",
+				SortedSet(slices.Clone(own.Key)), own.Order, own.Mirror, own.DeletesTemplate(),
+				own.DeletesByTombstone())
 		}
 	}
 	if p.When != "" || p.DropIf != "" || len(template.Fields) > 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -31,6 +32,9 @@ type host struct {
 	pipeline  *pipeline.Pipeline
 	table     string
 	described *dest.Table
+	// evolves makes the host create and change tables, in memory. ledgers is passed to the pipeline.
+	evolves bool
+	ledgers map[string]int64
 	// staged says that the current record has become a row.
 	staged bool
 }
@@ -54,6 +58,15 @@ func (h *host) Resolve(need *pipeline.Need) error {
 		}
 		return need.Table.NotFound()
 	}
+	if h.evolves {
+		changed := dest.Table{Schema: need.Schema, LastFieldID: need.Schema.HighestFieldID()}
+		if was := h.described; was != nil {
+			changed.Former, changed.Spec = append(slices.Clone(was.Former), was.Schema), was.Spec
+			changed.LastFieldID = max(changed.LastFieldID, was.LastFieldID)
+		}
+		h.described = &changed
+		return need.Table.Found(output.ShapeOf(h.described))
+	}
 	if spec.MainTable(need.Table.Name) == spec.MainTable(h.table) {
 		return errWritesTable
 	}
@@ -62,7 +75,7 @@ func (h *host) Resolve(need *pipeline.Need) error {
 
 func (h *host) take(record *kgo.Record) (counts pipeline.Counts, err error) {
 	h.staged = false
-	_, err = h.pipeline.Take(batchesOf(record)[0], 1, nil, h)
+	_, err = h.pipeline.Take(batchesOf(record)[0], 1, h.ledgers, h)
 	h.Drain()
 	h.pipeline.Counts().MoveTo(&counts)
 	return counts, err

@@ -2,6 +2,7 @@ package output
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -41,9 +42,7 @@ type partitionBuffer struct {
 
 func newPartitionBuffer(t *table, key string) *partitionBuffer {
 	b := &partitionBuffer{table: t, key: key}
-	if t.files == nil {
-		t.files = newTableFiles(t)
-	}
+	t.reportedFiles()
 	t.buffers[key] = b
 	t.topic.pending.addFile()
 	t.topic.writer.meter.Fixed.Add(int64(bufferBytes + len(key)))
@@ -159,8 +158,9 @@ func (w *Writer) freeMemory() {
 	var buffers []*partitionBuffer
 	for _, t := range w.topics {
 		for _, table := range t.tables {
-			for _, b := range table.buffers {
-				buffers = append(buffers, b)
+			buffers = slices.AppendSeq(buffers, maps.Values(table.buffers))
+			if table.keyFile != nil {
+				buffers = slices.AppendSeq(buffers, maps.Values(table.keyFile.buffers))
 			}
 		}
 	}

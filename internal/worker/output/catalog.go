@@ -103,7 +103,7 @@ func (c *catalog) list(prefix string) ([]string, error) {
 func (c *catalog) create(need *pipeline.Need) error {
 	name, definition := need.Table.Name,
 		dest.Definition{Schema: need.Schema, Spec: need.Spec, Properties: need.Properties}
-	if err := dest.CheckProperties(need.Properties); err != nil {
+	if err := dest.CheckProperties(need.Properties, need.Table.Keyed()); err != nil {
 		return pipeline.Stop(fmt.Errorf("table %s was not created from `properties`: %w", name, err))
 	}
 	if column := needsVersion3(need.Schema); column != "" && need.Properties["format-version"] != "3" {
@@ -143,6 +143,8 @@ func (c *catalog) evolve(base dest.Table, schema *iceberg.Schema) error {
 			answer.found = &description{Table: table}
 		case errors.Is(err, dest.ErrSchemaChanged), errors.Is(err, ledger.ErrNoTable):
 			c.load(ctx, base.Name, answer)
+		case errors.Is(err, dest.ErrUnsupportedTable):
+			answer.err = pipeline.Stop(err)
 		default:
 			answer.err = fmt.Errorf("add columns to table %s: %w", base.Name, err)
 		}

@@ -3,6 +3,7 @@ package output
 import (
 	"slices"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/budget"
 	"github.com/icefence/icefence/internal/datafile"
 	"github.com/icefence/icefence/internal/fileset"
@@ -118,7 +119,11 @@ func (f *dataFile) finish() error {
 		return err
 	}
 	f.count()
-	file.SpecID, file.Partition = f.described.Spec.ID(), partition.Values(f.key)
+	if f.ofKeys {
+		file.Content, file.Columns = control.ContentKeys, nil
+	} else {
+		file.SpecID, file.Partition = f.described.Spec.ID(), partition.Values(f.key)
+	}
 	f.finished++
 	return f.files.Add(f.files.pending.topic.Context, file, f.rank)
 }

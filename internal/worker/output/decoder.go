@@ -141,7 +141,7 @@ func (s *stage) bind(to *description) (err error) {
 	s.bound = nil
 	if to.missing {
 		err = s.NotFound()
-	} else {
+	} else if err = to.CheckMode(s.Keyed()); err == nil {
 		err = s.Found(ShapeOf(&to.Table))
 	}
 	if err == nil {

@@ -208,7 +208,7 @@ func (c *memoryCatalog) Evolve(ctx context.Context, base dest.Table, schema *ice
 func (c *memoryCatalog) setSchema(name string, schema *iceberg.Schema) {
 	table := c.tables[name]
 	table.Former = append(table.Former, table.Schema)
-	table.Schema = iceberg.NewSchema(table.Schema.ID+1, schema.Fields()...)
+	table.Schema = iceberg.NewSchemaWithIdentifiers(table.Schema.ID+1, schema.IdentifierFieldIDs, schema.Fields()...)
 	table.LastFieldID = max(table.LastFieldID, schema.HighestFieldID())
 	c.tables[name] = table
 }

@@ -44,7 +44,7 @@ func newTableFiles(t *table) *tableFiles {
 	w := t.topic.writer
 	options := fileset.Options{Group: w.cfg.Group, Now: w.now, Meter: &w.meter, Around: t.topic.uploads.watch}
 	files := fileset.New(&t.described.Table, options)
-	files.Summary.DeadLetters = t.deadLetters
+	files.Summary.DeadLetters, files.Summary.Key = t.deadLetters, t.key
 	return &tableFiles{Set: files, pending: t.topic.pending, ownSlot: make(chan struct{}, 1)}
 }
 

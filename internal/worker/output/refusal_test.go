@@ -15,7 +15,7 @@ func TestNoOldDescriptionStandsInForATableThatIsNowRefused(t *testing.T) {
 		r.now = time.Now
 		r.write(`{"a":1}`)
 		r.catalog.before = func(string) error {
-			return dest.CheckProperties(map[string]string{"encryption.key-id": "k1"})
+			return dest.CheckProperties(map[string]string{"encryption.key-id": "k1"}, false)
 		}
 		for range 2 {
 			time.Sleep(refreshAfter + time.Second)

@@ -32,6 +32,8 @@ type stream struct {
 	key       string
 	// rank orders a table's files in the report.
 	rank int
+	// ofKeys says that the files are key files.
+	ofKeys bool
 
 	mu      sync.Mutex
 	more    sync.Cond
@@ -43,8 +45,9 @@ type stream struct {
 }
 
 func newStream(t *table, key string) *stream {
-	t.files.streams++
-	s := &stream{files: t.files, described: t.described, key: key, rank: t.files.streams}
+	files := t.reportedFiles()
+	files.streams++
+	s := &stream{files: files, described: t.described, key: key, rank: files.streams, ofKeys: t.owner != nil}
 	s.more.L = &s.mu
 	return s
 }

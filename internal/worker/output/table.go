@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/datafile"
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/pipeline"
@@ -27,6 +28,45 @@ type table struct {
 	buffers map[string]*partitionBuffer
 	// files is nil until the table has a row for the next flush.
 	files *tableFiles
+
+	// key is set once a keyed table has one. keyFile holds that table's deletes and truncates. Its owner is the keyed
+	// table, among whose files its own are listed.
+	key            *control.Key
+	keyFile, owner *table
+}
+
+// reportedFiles returns the set that the table's files belong to, and starts it if there is none.
+func (t *table) reportedFiles() *tableFiles {
+	if t.owner != nil {
+		return t.owner.reportedFiles()
+	}
+	if t.files == nil {
+		t.files = newTableFiles(t)
+	}
+	return t.files
+}
+
+// adoptKey follows the key of a keyed table's new description.
+func (t *table) adoptKey(s *stage, found *description) error {
+	key := s.Key()
+	if t.files != nil && !key.Equal(t.key) {
+		t.topic.Fail(fmt.Errorf("the identifier fields of table %s changed while it was being written", t.name))
+		return t.topic.Broken()
+	}
+	if key == nil {
+		t.key = nil
+		return nil
+	}
+	// A key's stored types never change, so the held deletes keep their format.
+	if !key.Equal(t.key) {
+		format, err := datafile.NewFormat(s.KeyFileLayout(), found.Properties, tablefmt.OriginColumn)
+		if err != nil {
+			return pipeline.Stop(fmt.Errorf("table %s cannot be written: %w", t.name, err))
+		}
+		t.keyFile.format = format
+	}
+	t.key, t.keyFile.described = key, found
+	return nil
 }
 
 // adopt switches to a new description. It uses the stage to work out the description's layout.
@@ -46,6 +86,10 @@ func (t *table) adopt(s *stage, found *description) error {
 	if found.missing {
 		t.described = found
 		return nil
+	}
+	if err := t.adoptKey(s, found); err != nil {
+		s.bound = nil
+		return err
 	}
 	// Each decoder has a layout of its own for the same schema. Keeping the existing layout lets files stay open.
 	layout := s.Layout()
@@ -92,4 +136,7 @@ func (t *table) finishBuffers() {
 		buffers = append(buffers, t.buffers[key])
 	}
 	t.topic.pending.finish(buffers)
+	if t.keyFile != nil {
+		t.keyFile.finishBuffers()
+	}
 }

@@ -65,7 +65,14 @@ func (t *topic) tableFor(stage *pipeline.Table) *table {
 		t.tables = slices.Insert(t.tables, at,
 			&table{topic: t, name: stage.Name, deadLetters: stage.DeadLetters, buffers: map[string]*partitionBuffer{}})
 	}
-	return t.tables[at]
+	own := t.tables[at]
+	if !stage.KeyFile {
+		return own
+	}
+	if own.keyFile == nil {
+		own.keyFile = &table{topic: t, name: own.name, owner: own, buffers: map[string]*partitionBuffer{}}
+	}
+	return own.keyFile
 }
 
 // prepare readies the topic for a pass in which the given number of decoders may work at once.
