@@ -14,6 +14,8 @@ type (
 	AuditOptions = catalog.AuditOptions
 	// Audit is the history of one branch of a table, and what is wrong with it.
 	Audit = catalog.Audit
+	// Key says how a keyed table tells its rows apart.
+	Key = catalog.Key
 	// Snapshot is one entry of a table's history.
 	Snapshot = catalog.Snapshot
 	// Commit is what icefence recorded in one of its snapshots.
@@ -33,6 +35,8 @@ const (
 	EpochFell      = catalog.EpochFell
 	RolledBack     = catalog.RolledBack
 	Gap            = catalog.Gap
+	KeyChanged     = catalog.KeyChanged
+	WrongDeletes   = catalog.WrongDeletes
 	Unreadable     = catalog.Unreadable
 )
 

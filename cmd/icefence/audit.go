@@ -32,12 +32,13 @@ func newAuditCommand(a *app) *cobra.Command {
 		Long: `List the commits of tables and check their chain, from the catalog alone.
 
 The status is 1 if source ranges overlap, a ledger went back, an epoch fell, a table was
-rolled back or missed records while the settings named another, or stored progress cannot be read.
+rolled back or missed records while the settings named another, a keyed table's key changed
+or its delete files do not add up, or stored progress cannot be read.
 Offsets between two commits' ranges are normal. If the settings name brokers and a group, it also
 asks them for each table's last commit, which shows a catalog that was restored from a backup.
 
-It takes --table or the configured tables, each with its dead-letter table. With neither,
-it takes every table that icefence has committed to. --group checks only that group.
+It takes --table or the configured tables, each with its dead-letter or deletes table. With
+neither, it takes every table that icefence has committed to. --group checks only that group.
 
 An archive is checked from its store alone. The status is 1 if objects overlap, or one is missing or
 has changed in size. Foreign objects and what is left in staging are listed.`,
@@ -98,6 +99,9 @@ func (a *app) printTableAudit(table audit.Table) {
 	}
 	a.stdout.Section()
 	a.stdout.Linef("%s: %s", table.Table, heading)
+	if table.Key != nil {
+		a.stdout.Linef("Key: %s", table.Key)
+	}
 	var rows [][]string
 	for _, snapshot := range table.Snapshots {
 		rows = append(rows, snapshotRow(snapshot, table.Groups))
@@ -146,6 +150,10 @@ func snapshotRow(snapshot catalog.Snapshot, groups []string) []string {
 			source = append(source, describeMove(move))
 		}
 		source = append(source, describeRanges(commit.Ranges)...)
+		if counts := commit.Keyed; counts != nil {
+			source = append(source, fmt.Sprintf("%s inserted, %s updated, %s deleted",
+				render.Count(counts.Inserted), render.Count(counts.Updated), render.Count(counts.Deleted)))
+		}
 	}
 	if snapshot.RemovedRows > 0 {
 		source = append(source, "removed files of "+counted(snapshot.RemovedRows, "row"))

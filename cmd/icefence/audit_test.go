@@ -239,3 +239,29 @@ func TestAuditShowsUpkeep(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestAuditShowsAKeyedTable(t *testing.T) {
+	l := newStagedLake(t)
+	id := iceberg.NestedField{ID: 1, Name: "id\x1b[2J", Type: iceberg.PrimitiveTypes.Int64, Required: true}
+	_, err := l.catalog.Tables().Create(t.Context(), "shop.orders",
+		dest.Definition{Schema: iceberg.NewSchemaWithIdentifiers(0, []int{1}, id), Spec: *iceberg.UnpartitionedSpec})
+	l.check(err)
+	commit := func(from int64, counts control.KeyCounts) {
+		head, err := l.catalog.Head(t.Context(), "shop.orders")
+		l.check(err)
+		l.check(l.catalog.Destination(&config.Config{}).Swap(t.Context(), "shop.orders", head, ledger.Change{
+			State: ledger.State{Key: &control.Key{Fields: []int{1}, Order: "at", Deletes: "shop.orders_deletes"}},
+			Steps: []ledger.Step{
+				{Append: &ledger.Append{Topic: "orders", Ranges: []control.Span{{From: from, To: from + 5}}}},
+				{Resolution: &control.Resolution{Counts: counts}},
+			},
+		}))
+	}
+	commit(0, control.KeyCounts{Inserted: 2, Updated: 1, Deleted: 2})
+	l.expect(l.run(0, "audit"), `^Key: \(id\\x1b\[2J\) ordered by at with deletes in shop.orders_deletes$`,
+		`orders 0:\[0,5\); 2 inserted, 1 updated, 2 deleted$`)
+	l.expect(l.run(0, "audit", "--json"), `"deletes_table": "shop.orders_deletes"`, `"keyed": {\s+"inserted": 2,`)
+
+	commit(5, control.KeyCounts{Deleted: 1})
+	l.expect(l.run(1, "audit"), `^VIOLATION wrong_deletes .* deleted 1, but its files change the table's rows by \+0$`)
+}

@@ -37,6 +37,8 @@ type Audit struct {
 	// Groups names the groups that were checked: all that have committed to the table or, with [AuditOptions.Group],
 	// that group alone if it has committed.
 	Groups []string `json:"groups"`
+	// Key is set for a keyed table.
+	Key *Key `json:"key,omitempty"`
 	// Expired is set when the history is known to have begun before the first of Snapshots.
 	Expired bool `json:"expired"`
 	// Snapshots holds the current snapshot and the ancestors that are kept, oldest first.
@@ -74,6 +76,8 @@ type Commit struct {
 	// Upkeep is set in a commit that changed no row: "compaction" merged files, and "tidy" only expired snapshots or
 	// moved the cut-off for orphans. Later releases may add values.
 	Upkeep string `json:"upkeep,omitempty"`
+	// Keyed says what the records of Ranges did to a keyed table.
+	Keyed *control.KeyCounts `json:"keyed,omitempty"`
 }
 
 // Range is the offsets [From, To) of one partition. A topic's generation rises with each move by an operator.
@@ -109,6 +113,12 @@ const (
 	RolledBack ViolationKind = "rolled_back"
 	// Gap is a range of offsets that a table lacks, because its group's settings sent their topic elsewhere for a time.
 	Gap ViolationKind = "gap"
+	// KeyChanged is a key that was gained, changed or lost while the table had rows, or that is no longer the table's
+	// identifier fields.
+	KeyChanged ViolationKind = "key_changed"
+	// WrongDeletes is a commit to a keyed table whose delete files do not fit what it did: one lacks positions, or does
+	// not take the place of its data file's earlier one.
+	WrongDeletes ViolationKind = "wrong_deletes"
 	// Unreadable is stored progress that is damaged or needs a newer release, and so cannot be checked.
 	Unreadable ViolationKind = "unreadable"
 )
@@ -137,6 +147,10 @@ func (c *Catalog) Audit(ctx context.Context, name string, options AuditOptions) 
 	}
 	for _, entry := range history {
 		audit.Snapshots = append(audit.Snapshots, describeSnapshot(entry))
+	}
+	if position, err := progress.Find(meta, options.Group); err == nil {
+		head := position.Head(meta)
+		audit.Key = describeKey(meta.CurrentSchema(), head.Key())
 	}
 	groups := progress.Groups(meta)
 	if options.LastCommit.UUID == audit.UUID && !slices.Contains(groups, options.Group) {
@@ -179,6 +193,9 @@ func describeSnapshot(entry *table.Snapshot) Snapshot {
 	}
 	for _, taken := range commit.Ranges {
 		described.Commit.Ranges = append(described.Commit.Ranges, Range(taken))
+	}
+	if commit.Keyed != nil && commit.Upkeep == "" {
+		described.Commit.Keyed = &commit.Keyed.KeyCounts
 	}
 	if ms := commit.State.ValidThroughMs; ms != 0 {
 		described.Commit.ValidThrough = time.UnixMilli(ms).UTC()

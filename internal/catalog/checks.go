@@ -36,9 +36,21 @@ func checkGroup(
 	name string, meta table.Metadata, history []*table.Snapshot, group string, landed control.TableCommit,
 ) []Violation {
 	c := &chain{group: group, taken: map[source]int64{}}
+	// before is the last commit of any group, since all groups that write a table have its one key.
+	var before *progress.Commit
 	for _, entry := range history {
-		if by, ours := progress.GroupOf(entry); ours && by == group {
+		switch by, ours := progress.GroupOf(entry); {
+		case ours && by == group:
 			c.follow(entry)
+			if c.previous != nil {
+				c.checkKey(meta, entry, before, c.previous.State.Key)
+			}
+			before = c.previous
+		case ours:
+			before = nil
+			if commit, err := progress.CommitOf(entry); err == nil {
+				before = &commit
+			}
 		}
 	}
 	c.snapshotID = 0
@@ -67,6 +79,9 @@ func (c *chain) follow(entry *table.Snapshot) {
 		}
 	}
 	c.checkRanges(commit)
+	if commit.State.Key != nil {
+		c.checkDeletes(entry, commit)
+	}
 	c.previous = &commit
 }
 
@@ -131,6 +146,11 @@ func (c *chain) checkHead(tableName string, meta table.Metadata, landed control.
 		c.report(RolledBack, "the table's metadata was taken back: it has %d of the group's %d commits; %s",
 			position.Last.Number, landed.Number, rollbackRemedy)
 		return
+	}
+	if key := position.State.Key; key != nil && head.HasRows {
+		if problem := progress.KeyProblem(meta, *key); problem != "" {
+			c.report(KeyChanged, "%s", problem)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(position.State.Topics)) {
 		stored := position.State.Topics[name]

@@ -88,10 +88,14 @@ func (k *keyedLake) updateOf(ids ...int64) ledger.Change {
 			counts.Inserted++
 		}
 	}
+	files := k.files()
+	for _, file := range reported {
+		files = append(files, dest.DataFile{File: file})
+	}
 	change := k.changeOf(k.next, k.next+int64(len(ids)), reported...)
 	change.State.Key = idKey
 	change.Steps = append(change.Steps,
-		ledger.Step{Resolution: &control.Resolution{Files: k.writeDeletes(reported, dead), Counts: counts}})
+		ledger.Step{Resolution: &control.Resolution{Files: k.writeDeletes(files, dead), Counts: counts}})
 	return change
 }
 
@@ -122,11 +126,7 @@ func (k *keyedLake) writeRows(ids []int64) (files []control.File, placed []place
 	return files, placed
 }
 
-func (k *keyedLake) writeDeletes(reported []control.File, dead map[string]*roaring64.Bitmap) control.TableFiles {
-	files := k.files()
-	for _, file := range reported {
-		files = append(files, dest.DataFile{File: file})
-	}
+func (k *keyedLake) writeDeletes(files []dest.DataFile, dead map[string]*roaring64.Bitmap) control.TableFiles {
 	set := fileset.New(&k.table, fileset.Options{Group: k.cfg.Group, Now: k.maintainer.Now})
 	defer set.Close()
 	writer := posdelete.NewWriter(k.Context(), set, &k.table)

@@ -125,7 +125,8 @@ func tables(
 	return audits, failure
 }
 
-// tableNames returns the selected tables with their dead-letter tables, or all tables if none is selected.
+// tableNames returns the selected tables with their dead-letter and deletes tables, or all tables if none is
+// selected.
 func tableNames(ctx context.Context, lake *catalog.Catalog, cfg *config.Config) ([]string, error) {
 	if len(cfg.Selection.Tables) == 0 && !cfg.Selection.MoreTables {
 		names, err := lake.TableNames(ctx)

@@ -75,7 +75,8 @@ func findOwn(meta table.Metadata, group string, position progress.Position) (era
 				// If the commit is older than the record, the table was rolled back, and the later deletes were rolled
 				// back too.
 				slices.Reverse(events)
-				w := walk{record: record.AsOf(commit.Number), previous: markOf(commit.Number, s), state: commit.State}
+				previous := markOf(commit.Number, s, commit.State)
+				w := walk{record: record.AsOf(commit.Number), previous: previous, state: commit.State}
 				return w.over(events), nil
 			}
 			next.commit = &commit
@@ -115,14 +116,27 @@ func (w *walk) over(events []event) erasure.Record {
 			w.open = false
 		case w.open || !is(e.Snapshot, table.OpAppend):
 			entry := w.entry()
-			entry.Snapshot = e.SnapshotID
-			entry.Dropped += max(0, shrinkage(e.Snapshot))
-			entry.Masked += count(e.Snapshot, snapshot.AddedPositionDeletes, 0)
+			dropped, positions := w.deletedBy(e.Snapshot)
+			entry.Snapshot, entry.Dropped, entry.Masked = e.SnapshotID, entry.Dropped+dropped, entry.Masked+positions
 		}
-		w.previous = markOf(w.previous.Number, e.Snapshot)
+		w.previous = markOf(w.previous.Number, e.Snapshot, w.state)
 	}
 	w.record.Unread = slices.DeleteFunc(w.record.Unread, func(u erasure.Unread) bool { return len(u.Below) == 0 })
 	return w.record
+}
+
+// deletedBy counts the rows that another engine's snapshot removed with their files, and those that it deleted by
+// position.
+func (w *walk) deletedBy(s *table.Snapshot) (dropped, positions int64) {
+	dropped, positions = max(0, shrinkage(s)), count(s, snapshot.AddedPositionDeletes, 0)
+	if w.state.Key == nil {
+		return dropped, positions
+	}
+	// The positions of the delete files that it removed were deleted before.
+	// It has repeated them, or dropped their rows.
+	earlier := count(s, snapshot.RemovedPositionDeletes, 0)
+	repeated := min(positions, earlier)
+	return max(0, dropped-(earlier-repeated)), positions - repeated
 }
 
 // entry returns the open unread entry, or else begins a new entry after the previous snapshot.
@@ -181,6 +195,8 @@ func (w *walk) afterExpiry(events []event, position progress.Position) erasure.R
 			entry.Dropped += max(0, shrinkage(oldest.Snapshot))
 		}
 	}
+	// Any rewrite may have dropped the rows that the group itself had deleted from a keyed table.
+	entry.Dropped = max(0, entry.Dropped-at.Positions)
 	return w.over(events)
 }
 

@@ -40,10 +40,19 @@ type mark struct {
 	Sequence   int64 `json:"sequence_number"`
 	// Records is the snapshot's total-records, or -1 if it has none.
 	Records int64 `json:"total_records"`
+	// Positions is the snapshot's total-position-deletes, if the table is keyed.
+	Positions int64 `json:"total_position_deletes,omitempty"`
 }
 
-func markOf(number int64, s *table.Snapshot) mark {
-	return mark{number, s.SnapshotID, s.SequenceNumber, count(s, snapshot.TotalRecords, -1)}
+func markOf(number int64, s *table.Snapshot, state ledger.State) mark {
+	at := mark{
+		Number: number, SnapshotID: s.SnapshotID, Sequence: s.SequenceNumber,
+		Records: count(s, snapshot.TotalRecords, -1),
+	}
+	if state.Key != nil {
+		at.Positions = count(s, snapshot.TotalPositionDeletes, 0)
+	}
+	return at
 }
 
 type stored struct {
@@ -85,7 +94,8 @@ func Property(
 	meta table.Metadata, record erasure.Record, commit progress.Commit, next *table.Snapshot,
 ) map[string]string {
 	record = advance(record, commit).Bounded(storedSpans)
-	return map[string]string{propertyKey(meta, commit.Group): encode(markOf(commit.Number, next), record)}
+	at := markOf(commit.Number, next, commit.State)
+	return map[string]string{propertyKey(meta, commit.Group): encode(at, record)}
 }
 
 // OthersProperties advances the records of the branch's other groups to a commit's snapshot, because that commit may
@@ -102,7 +112,7 @@ func OthersProperties(meta table.Metadata, others map[string]ledger.State, next 
 			continue
 		}
 		if record, err := findOwn(meta, group, position); err == nil {
-			at := markOf(position.Last.Number, next)
+			at := markOf(position.Last.Number, next, state)
 			properties[propertyKey(meta, group)] = encode(at, record.Bounded(storedSpans))
 		}
 	}

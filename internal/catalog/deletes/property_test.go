@@ -13,8 +13,8 @@ import (
 	"github.com/icefence/icefence/internal/protocol/ledger"
 )
 
-func golden(t testing.TB) string {
-	data, err := os.ReadFile("testdata/property-v1.json")
+func golden(t testing.TB, name string) string {
+	data, err := os.ReadFile("testdata/" + name)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -38,12 +38,21 @@ func TestTheStoredFormStaysAsItIs(t *testing.T) {
 			},
 		},
 	}
-	if got := encode(at, record); got != golden(t) {
+	stored := golden(t, "property-v1.json")
+	if got := encode(at, record); got != stored {
 		t.Errorf("encoded as %s", got)
 	}
-	gotAt, got, err := decode(strings.Replace(golden(t), `"version":1`, `"version":2,"later":true`, 1))
+	gotAt, got, err := decode(strings.Replace(stored, `"version":1`, `"version":2,"later":true`, 1))
 	if diff := cmp.Diff(record, got); err != nil || gotAt != at || diff != "" {
 		t.Errorf("decoded with error %v as %+v and (-want +got):\n%s", err, gotAt, diff)
+	}
+}
+
+func TestAKeyedTablesFormStaysAsItIs(t *testing.T) {
+	at := mark{Number: 42, SnapshotID: 11, Sequence: 57, Records: 1200, Positions: 300}
+	stored := golden(t, "property-keyed-v1.json")
+	if got, _, err := decode(stored); err != nil || got != at || encode(at, erasure.Record{}) != stored {
+		t.Errorf("decoded as %+v, %v, and encoded as %s", got, err, encode(at, erasure.Record{}))
 	}
 }
 
@@ -62,7 +71,7 @@ func TestWhatCannotBeUnderstoodIsRefused(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	f.Add(golden(f))
+	f.Add(golden(f, "property-v1.json"))
 	f.Fuzz(func(t *testing.T, text string) {
 		if at, record, err := decode(text); err == nil {
 			if _, _, err := decode(encode(at, record.Bounded(1))); err != nil {

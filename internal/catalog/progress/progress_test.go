@@ -9,6 +9,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/protocol/ledger"
@@ -61,6 +62,27 @@ func TestSummaryKeepsItsStoredForm(t *testing.T) {
 	}
 }
 
+func TestAKeyedTablesSummaryKeepsItsStoredForm(t *testing.T) {
+	want := sample
+	want.State, want.Moves = sample.State.Clone(), nil
+	want.State.Key = &control.Key{Fields: []int{1, 4}, Order: "updated_at", Deletes: "shop.orders_deletes"}
+	topic := want.State.Topics["orders"]
+	topic.CaughtUpMs = 1767323040000
+	want.State.Topics["orders"] = topic
+	want.Keyed = &Keyed{
+		KeyCounts: control.KeyCounts{Inserted: 9, Updated: 6, Deleted: 3, Outdated: 2, Moved: 1},
+		Outdates:  4, ForeignDeletes: true,
+	}
+	stored := golden(t, "summary-keyed-v1.json")
+	if diff := cmp.Diff(stored, want.Summary()); diff != "" {
+		t.Errorf("written (-stored +now):\n%s", diff)
+	}
+	commit, err := parseSummary(stored)
+	if diff := cmp.Diff(want, commit, cmpopts.EquateEmpty()); err != nil || diff != "" {
+		t.Errorf("read: %v\n%s", err, diff)
+	}
+}
+
 func TestPropertyKeepsItsStoredForm(t *testing.T) {
 	stored := golden(t, "property-v1.json")
 	if diff := cmp.Diff(stored, sample.Property("main", &sampleSnapshot)); diff != "" {
@@ -106,6 +128,7 @@ func FuzzStoredForms(f *testing.F) {
 	for key, value := range golden(f, "summary-v1.json") {
 		f.Add(key, value)
 	}
+	f.Add(keyKeyed, golden(f, "summary-keyed-v1.json")[keyKeyed])
 	f.Fuzz(func(t *testing.T, key, value string) {
 		_, err := readProperty(tableWith(t, map[string]string{property: value}), propertyKey(sample.Group, "main"))
 		if err != nil && !errors.Is(err, ledger.ErrUnreadable) {

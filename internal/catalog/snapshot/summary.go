@@ -21,6 +21,7 @@ const (
 	TotalDataFiles         = "total-data-files"
 	TotalBytes             = "total-files-size"
 	TotalDeleteFiles       = "total-delete-files"
+	TotalPositionDeletes   = "total-position-deletes"
 	EngineName             = "engine-name"
 
 	addedBytes             = "added-files-size"
@@ -34,7 +35,7 @@ var totals = []struct{ key, added, removed string }{
 	{TotalDataFiles, AddedDataFiles, deletedDataFiles},
 	{TotalBytes, addedBytes, removedBytes},
 	{TotalDeleteFiles, AddedDeleteFiles, RemovedDeleteFiles},
-	{"total-position-deletes", AddedPositionDeletes, RemovedPositionDeletes},
+	{TotalPositionDeletes, AddedPositionDeletes, RemovedPositionDeletes},
 	{"total-equality-deletes", "", removedEqualityDeletes},
 }
 
