@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/icefence/icefence/internal/config"
+	"github.com/icefence/icefence/internal/manualtest"
 	"github.com/icefence/icefence/internal/render"
 )
 
@@ -40,33 +41,6 @@ func repositoryFiles(t *testing.T, extensions ...string) map[string]string {
 	return files
 }
 
-var fencedBlock = regexp.MustCompile("(?ms)^```([^\n]*)\n(.*?)^```$")
-
-// codeBlock is a fenced block of a page. docs/internals/testing.md#the-manual explains the marks.
-type codeBlock struct {
-	language, text string
-	// marks holds the words after the language. "file=a.yaml" is the mark "file" with the value "a.yaml".
-	marks map[string]string
-}
-
-func (b codeBlock) has(mark string) bool {
-	_, found := b.marks[mark]
-	return found
-}
-
-func codeBlocks(page string) (blocks []codeBlock) {
-	for _, match := range fencedBlock.FindAllStringSubmatch(page, -1) {
-		language, words, _ := strings.Cut(match[1], " ")
-		block := codeBlock{language: language, text: match[2], marks: map[string]string{}}
-		for word := range strings.FieldsSeq(words) {
-			mark, value, _ := strings.Cut(word, "=")
-			block.marks[mark] = value
-		}
-		blocks = append(blocks, block)
-	}
-	return blocks
-}
-
 var (
 	heading      = regexp.MustCompile(`(?m)^#+ (.*)`)
 	notInAnchors = regexp.MustCompile(`[^\pL\pN_ -]`)
@@ -78,7 +52,7 @@ func anchor(title string) string {
 }
 
 func hasAnchor(page, fragment string) bool {
-	headings := heading.FindAllStringSubmatch(fencedBlock.ReplaceAllString(page, ""), -1)
+	headings := heading.FindAllStringSubmatch(manualtest.Prose(page), -1)
 	return slices.ContainsFunc(headings, func(match []string) bool { return anchor(match[1]) == fragment })
 }
 
@@ -97,7 +71,7 @@ func TestManualLinksResolve(t *testing.T) {
 	}
 	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
 	for name, page := range pages {
-		for _, match := range link.FindAllStringSubmatch(fencedBlock.ReplaceAllString(page, ""), -1) {
+		for _, match := range link.FindAllStringSubmatch(manualtest.Prose(page), -1) {
 			target := name
 			if match[1] != "" {
 				target = path.Join(path.Dir(name), match[1])
@@ -126,27 +100,27 @@ func TestManualSettingsLoad(t *testing.T) {
 	const secret = "0123456789abcdef"
 	variable, secretFile := regexp.MustCompile(`\$\{(\w+)\}`), regexp.MustCompile(`\$\{file:[^}]+\}`)
 	for name, page := range repositoryFiles(t, ".md") {
-		for _, block := range codeBlocks(page) {
-			if block.language != "yaml" {
+		for _, block := range manualtest.Blocks(page) {
+			if block.Language != "yaml" {
 				continue
 			}
 			environ := []string{"POD_NAME=coordinator-0"}
-			for _, match := range variable.FindAllStringSubmatch(block.text, -1) {
+			for _, match := range variable.FindAllStringSubmatch(block.Text, -1) {
 				if match[1] != "POD_NAME" {
 					environ = append(environ, match[1]+"="+secret)
 				}
 			}
 			file := filepath.Join(t.TempDir(), "icefence.yaml")
-			if err := os.WriteFile(file, []byte(secretFile.ReplaceAllString(block.text, secret)), 0o600); err != nil {
+			if err := os.WriteFile(file, []byte(secretFile.ReplaceAllString(block.Text, secret)), 0o600); err != nil {
 				t.Fatal(err)
 			}
 			sources := config.Sources{File: file, Environ: environ}
-			if !block.has("file") {
+			if !block.Has("file") {
 				// The commands that use a file may complete its raft settings with flags.
 				sources.Needs = config.NeedRaft
 			}
 			if _, warnings, err := config.Load(sources); err != nil || len(warnings) > 0 {
-				t.Errorf("%s: %v %v in:\n%s", name, err, warnings, block.text)
+				t.Errorf("%s: %v %v in:\n%s", name, err, warnings, block.Text)
 			}
 		}
 	}
@@ -161,10 +135,10 @@ func TestManualCommandsExist(t *testing.T) {
 	commandLine := regexp.MustCompile("(?m)(?:^|`|\\| )(?:icefence ([a-z][^`|#\n]*)|(offsets [a-z]+ --[^`|#\n]*))")
 	flagName := regexp.MustCompile(` --([a-z-]+)`)
 	for name, page := range repositoryFiles(t, ".md") {
-		code := regexp.MustCompile("`[^`\n]+`").FindAllString(fencedBlock.ReplaceAllString(page, ""), -1)
-		for _, block := range codeBlocks(page) {
-			if block.language == "sh" {
-				code = append(code, strings.ReplaceAll(block.text, "\\\n", ""))
+		code := regexp.MustCompile("`[^`\n]+`").FindAllString(manualtest.Prose(page), -1)
+		for _, block := range manualtest.Blocks(page) {
+			if block.Language == "sh" {
+				code = append(code, strings.ReplaceAll(block.Text, "\\\n", ""))
 			}
 		}
 		for _, match := range commandLine.FindAllStringSubmatch(strings.Join(code, "\n"), -1) {
