@@ -121,11 +121,11 @@ func (c *cluster) deleteControlTopic() {
 // deleteOffsets stops the workers first, since Kafka deletes only a group without members.
 // Half the time the coordinators die too, so that the tables alone know where the group was.
 func (c *cluster) deleteOffsets() {
-	down := c.workers
+	down := c.Workers
 	if c.random.IntN(2) == 0 {
-		down = c.everyone()
+		down = c.Everyone()
 	}
-	for _, m := range c.workers {
+	for _, m := range c.Workers {
 		c.Stop(m.Process)
 	}
 	for _, m := range down {
@@ -140,7 +140,7 @@ func (c *cluster) deleteOffsets() {
 			return err
 		})
 	}
-	c.start(down...)
+	c.Launch(down...)
 }
 
 func (c *cluster) addPartition() {

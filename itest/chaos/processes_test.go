@@ -23,22 +23,20 @@ const pastEveryTimeout = 15 * time.Second
 // jitter moves a fault to a random point of the commit cycle. Without it, each would come just after a commit.
 func (c *cluster) jitter() { time.Sleep(time.Duration(c.random.Int64N(int64(time.Second)))) }
 
-func (c *cluster) killLeader() { c.replaceLeader(c.figures.leaderKilled, (*member).kill) }
+func (c *cluster) killLeader() { c.replaceLeader(c.figures.leaderKilled, (*rig.Member).Kill) }
 
 func (c *cluster) stopLeader() {
-	c.replaceLeader(c.figures.leaderStopped, func(m *member) { c.Stop(m.Process) })
+	c.replaceLeader(c.figures.leaderStopped, func(m *rig.Member) { c.Stop(m.Process) })
 }
 
-func (m *member) kill() { m.Kill() }
-
-func (c *cluster) replaceLeader(figure *timing, end func(*member)) {
+func (c *cluster) replaceLeader(figure *timing, end func(*rig.Member)) {
 	leader, epoch := c.leader()
 	c.jitter()
 	since, ended, slowdown := c.Control.Now(), time.Now(), c.measureSlowdown()
 	end(leader)
 	committed := c.awaitSuccessor(since, epoch)
 	c.record(figure, committed.At.Sub(ended), slowdown())
-	c.start(leader)
+	c.Launch(leader)
 }
 
 func (c *cluster) killFollower() {
@@ -46,17 +44,17 @@ func (c *cluster) killFollower() {
 	follower := c.pick(c.followersOf(leader))
 	follower.Kill()
 	c.AwaitFrontier()
-	c.start(follower)
+	c.Launch(follower)
 }
 
 func (c *cluster) killWorker() {
-	worker := c.pick(c.workers)
+	worker := c.pick(c.Workers)
 	c.jitter()
 	worker.Kill()
 	killed, slowdown := time.Now(), c.measureSlowdown()
 	c.awaitNewRecords()
 	c.record(c.figures.workerKilled, time.Since(killed), slowdown())
-	c.start(worker)
+	c.Launch(worker)
 }
 
 // awaitNewRecords waits until every partition has committed a record that it does not hold yet.
@@ -73,13 +71,13 @@ func (c *cluster) awaitNewRecords() {
 
 func (c *cluster) killEverything() {
 	c.jitter()
-	for _, m := range c.everyone() {
+	for _, m := range c.Everyone() {
 		m.Kill()
 	}
-	for _, m := range c.coordinators {
-		must(c.t, os.RemoveAll(m.raftDir))
+	for _, m := range c.Coordinators {
+		must(c.t, os.RemoveAll(m.RaftDir))
 	}
-	c.start(c.everyone()...)
+	c.Launch(c.Everyone()...)
 	c.awaitNewRecords()
 }
 
@@ -92,10 +90,10 @@ func (c *cluster) freezeLeader() {
 
 func (c *cluster) freezeWorker() {
 	c.jitter()
-	freeze(c.pick(c.workers), c.awaitNewRecords)
+	freeze(c.pick(c.Workers), c.awaitNewRecords)
 }
 
-func freeze(m *member, awaitReplacement func()) {
+func freeze(m *rig.Member, awaitReplacement func()) {
 	m.Signal(syscall.SIGSTOP)
 	thaw := time.After(pastEveryTimeout)
 	awaitReplacement()
@@ -109,11 +107,11 @@ func (c *cluster) cutRaft() {
 	leader, epoch := c.leader()
 	unreachable := c.followersOf(leader)
 	if c.random.IntN(2) == 0 {
-		unreachable = c.coordinators
+		unreachable = c.Coordinators
 	}
 	var hosts []string
 	for _, m := range unreachable {
-		host, _, _ := net.SplitHostPort(m.raftAddr)
+		host, _, _ := net.SplitHostPort(m.RaftAddr)
 		hosts = append(hosts, host)
 	}
 	c.jitter()
@@ -142,10 +140,10 @@ func (c *cluster) rollOnce() (twice int64, wasted int) {
 	c.writeUnder(stack.Catalog.Warehouse)
 	c.awaitNewRecords()
 	since, began := c.Control.Now(), time.Now()
-	for _, worker := range c.workers {
+	for _, worker := range c.Workers {
 		c.jitter()
 		c.Stop(worker.Process)
-		c.start(worker)
+		c.Launch(worker)
 		c.settle()
 	}
 	unreported := c.dataFilesSince(began)

@@ -42,7 +42,7 @@ func (c *cluster) writeUnder(folder string) {
 func breakUploads(failure fault.Failure) func(*cluster) {
 	return func(c *cluster) {
 		c.writeUnder(bucket)
-		failed := watchLogs(c.workers, "upload "+bucket)
+		failed := watchLogs(c.Workers, "upload "+bucket)
 		c.store.Break(failure)
 		defer c.store.Heal()
 		wait.For(c.t, "an upload to fail", failed)
@@ -59,9 +59,9 @@ func (c *cluster) killMidUpload() {
 		}
 		return nil
 	})
-	for _, m := range c.workers {
+	for _, m := range c.Workers {
 		m.Kill()
 	}
 	c.store.Heal()
-	c.start(c.workers...)
+	c.Launch(c.Workers...)
 }

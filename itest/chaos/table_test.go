@@ -24,11 +24,11 @@ func (c *cluster) holdTableCommit() { c.holdPastTakeover(c.catalog.HoldCommit, "
 func (c *cluster) fillDisk() {
 	c.writeUnder(stack.Catalog.Warehouse)
 	var writers []*proc.Process
-	for _, m := range c.workers {
+	for _, m := range c.Workers {
 		writers = append(writers, m.Process)
 	}
 	c.jitter()
-	failed := watchLogs(c.everyone(), c.disk.symptom())
+	failed := watchLogs(c.Everyone(), c.disk.symptom())
 	heal := c.disk.fill(writers)
 	wait.For(c.t, "a write to fail", failed)
 	time.Sleep(3 * time.Second)
@@ -60,7 +60,7 @@ func (c *cluster) compactAndExpire() {
 func (c *cluster) recreateTable() {
 	// The rows are about to go, and with them any trace of what earlier faults did.
 	c.count()
-	c.start(c.coordinators...)
+	c.Launch(c.Coordinators...)
 	c.stopFlow = c.Flow(eventsPerSecond)
 	c.awaitNewRecords()
 
@@ -80,7 +80,7 @@ func (c *cluster) awaitProblem(since rig.Mark, what string, match func(control.P
 // catalogOutage takes a sixth of the run: ten minutes of an hour.
 func (c *cluster) catalogOutage() {
 	length := max(*duration/6, 20*time.Second)
-	since, logged := c.Control.Now(), watchLogs(c.coordinators, fault.Injected)
+	since, logged := c.Control.Now(), watchLogs(c.Coordinators, fault.Injected)
 	c.catalog.SetDown(true)
 	early, late := c.peakMiB(length/2), c.peakMiB(length/2)
 	wait.For(c.t, "the reason in the log", logged)
@@ -104,7 +104,7 @@ func (c *cluster) catalogOutage() {
 func (c *cluster) peakMiB(length time.Duration) (peak int) {
 	for end := time.Now().Add(length); time.Now().Before(end); time.Sleep(time.Second) {
 		sum := 0
-		for _, m := range c.everyone() {
+		for _, m := range c.Everyone() {
 			sum += residentMiB(c.t, m.Process)
 		}
 		peak = max(peak, sum)

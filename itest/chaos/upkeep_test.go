@@ -40,7 +40,7 @@ func (c *cluster) killLeaderInRewrite() {
 	leader.Kill()
 	rig.Await(c.Control, since, "a successor", func(e *control.Elected) bool { return e.Epoch > epoch })
 	trap.Release()
-	c.start(leader)
+	c.Launch(leader)
 	if err := command.Wait(wait.Timeout); err != nil {
 		c.t.Fatalf("%v\n%s", err, command.Tail())
 	}
@@ -50,12 +50,12 @@ func (c *cluster) killLeaderInRewrite() {
 // the task's inputs.
 func (c *cluster) freezeWorkerInRewrite() {
 	c.writeUnder(bucket) // There a task takes long enough to be caught, though not every time.
-	var worker *member
+	var worker *rig.Member
 	wait.Within(c.t, 4*wait.Timeout, "a worker to be caught with a task", func() error {
 		given := rig.Await(c.Control, c.Control.Now(), "a task", func(e *control.Rewrite) bool {
-			return c.named(e.Worker) != nil
+			return c.Named(e.Worker) != nil
 		})
-		worker = c.named(given.Event.Worker)
+		worker = c.Named(given.Event.Worker)
 		worker.Signal(syscall.SIGSTOP)
 		rig.AwaitCount[*control.Heartbeat](c.Control, 1, "what the worker had sent")
 		results := rig.Events[*control.Rewritten](c.Control, given.Next)
@@ -79,7 +79,7 @@ var orphansInLog = regexp.MustCompile(`"files":(\d+).*"removed orphan files"`)
 // and that a sweep still takes the group's orphans and no other file.
 func (c *cluster) assertUpkeep() {
 	orphans := 0
-	for _, p := range c.processes {
+	for _, p := range c.Launched {
 		for _, found := range orphansInLog.FindAllStringSubmatch(p.Stderr.String(), -1) {
 			count, _ := strconv.Atoi(found[1])
 			orphans += count
