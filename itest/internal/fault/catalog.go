@@ -41,15 +41,15 @@ type Catalog struct {
 	down    bool
 	refused string
 	armed   *catalogTrap
-	// allRewrites, if set, holds every rewrite until it is released.
-	allRewrites *Trap
+	// all, if set, holds every request that it matches until it is released.
+	all *catalogTrap
 }
 
 type catalogTrap struct {
 	*Trap
 	// reply is 0 for a trap that delays its request.
 	reply Reply
-	// only is text that the request must contain.
+	// only is text that the request must contain. A request is its path, a line break and its body.
 	only string
 }
 
@@ -91,12 +91,22 @@ func (c *Catalog) HoldCommit() *Trap { return c.arm(0, anyCommit) }
 func (c *Catalog) HoldRewrite() *Trap { return c.arm(0, rewrite) }
 
 // HoldRewrites also holds the rewrites after the first, such as its retries.
-func (c *Catalog) HoldRewrites() *Trap {
-	trap := c.HoldRewrite()
+func (c *Catalog) HoldRewrites() *Trap { return c.holdAll(rewrite) }
+
+// HoldCommitTo is [Catalog.HoldCommit] for the table called "namespace.name".
+func (c *Catalog) HoldCommitTo(table string) *Trap { return c.arm(0, pathOf(table)) }
+
+// HoldCommitsTo also holds the table's commits after the first.
+func (c *Catalog) HoldCommitsTo(table string) *Trap { return c.holdAll(pathOf(table)) }
+
+func pathOf(table string) string { return "/" + strings.Replace(table, ".", "/tables/", 1) + "\n" }
+
+func (c *Catalog) holdAll(only string) *Trap {
+	trap := &catalogTrap{Trap: newTrap(), only: only}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.allRewrites = trap
-	return trap
+	c.armed, c.all = trap, trap
+	return trap.Trap
 }
 
 // MisanswerCommit lets the catalog apply a snapshot, and replaces its answer.
@@ -141,7 +151,7 @@ func (c *Catalog) serve(w http.ResponseWriter, r *http.Request) {
 	case isCommit && refused:
 		fail(w, http.StatusInternalServerError)
 	case isCommit:
-		c.commit(w, r, string(body))
+		c.commit(w, r, r.URL.Path+"\n"+string(body))
 	default:
 		c.backend.ServeHTTP(w, r)
 	}
@@ -150,12 +160,12 @@ func (c *Catalog) serve(w http.ResponseWriter, r *http.Request) {
 func (c *Catalog) commit(w http.ResponseWriter, r *http.Request, request string) {
 	held := c.catch(true, request)
 	c.mu.Lock()
-	dam := c.allRewrites
+	all := c.all
 	c.mu.Unlock()
 	if held != nil {
 		held.hold(c.closed)
-	} else if dam != nil && strings.Contains(request, rewrite) {
-		dam.wait(c.closed)
+	} else if all != nil && strings.Contains(request, all.only) {
+		all.wait(c.closed)
 	}
 	// As on a real network, a request that was sent arrives whether or not its sender still waits.
 	answer := httptest.NewRecorder()
