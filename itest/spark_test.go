@@ -6,18 +6,13 @@ import (
 	"crypto/md5"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/icefence/icefence/itest/internal/installed"
-	"github.com/icefence/icefence/itest/internal/proc"
 )
 
 // sparkColumn is a column of one type, with row n's value as JSON, as a Spark literal, and as Spark prints it.
@@ -95,12 +90,6 @@ var sparkColumns = []sparkColumn{
 	}, nil},
 }
 
-type sparkAnswer struct {
-	Rows          []string
-	Read, Skipped int
-	Error         string
-}
-
 // sparkCheck is a query, and the rows that it must give. With prunes, it may read only one file for each.
 type sparkCheck struct {
 	what, sql string
@@ -110,14 +99,13 @@ type sparkCheck struct {
 
 func TestSpark(t *testing.T) {
 	t.Parallel()
-	session := startSpark(t)
-	t.Run("reads every type and prunes on every transform", session.readsAndPrunes)
-	t.Run("reads every type that a writer schema gives a new column", session.readsEveryTypeThatASchemaGives)
-	t.Run("changes a table that the sink writes and compacts", session.changesATableBesideTheSink)
-	t.Run("deletes and updates rows, which verify and replay respect", session.deletesAndUpdates)
+	t.Run("reads every type and prunes on every transform", sparkReadsAndPrunes)
+	t.Run("reads every type that a writer schema gives a new column", sparkReadsEveryTypeThatASchemaGives)
+	t.Run("changes a table that the sink writes and compacts", sparkChangesATableBesideTheSink)
+	t.Run("deletes and updates rows, which verify and replay respect", sparkDeletesAndUpdates)
 }
 
-func (s *spark) readsAndPrunes(t *testing.T) {
+func sparkReadsAndPrunes(t *testing.T) {
 	// With no column metrics, only partition values can prune.
 	settings := "properties: {write.metadata.metrics.default: none}\ncolumns:\n  types:\n"
 	pipelines := "pipelines:\n  types: {topic: in, table: spark.types}\n"
@@ -151,7 +139,7 @@ func (s *spark) readsAndPrunes(t *testing.T) {
 	checks = slices.Concat(checks, pagesChecks("spark.pages"), pagesChecks("spark.lz4"))
 
 	for _, check := range checks {
-		answer := s.ask(t, check.sql)
+		answer := stack.Spark(t).Ask(t, check.sql)
 		if !slices.Equal(answer.Rows, check.want) {
 			t.Errorf("%s: Spark reads %q, want %q", check.what, answer.Rows, check.want)
 		}
@@ -221,67 +209,4 @@ func pagesChecks(table string) (checks []sparkCheck) {
 		checks = append(checks, sparkCheck{what: sql, sql: sql, want: []string{fmt.Sprint(pagesRows)}})
 	}
 	return checks
-}
-
-// spark is one session, which takes long to start.
-type spark struct {
-	process    *proc.Process
-	statements io.Writer
-	answers    *os.File
-	decoder    *json.Decoder
-}
-
-func startSpark(t *testing.T) *spark {
-	jars, err := installed.Part("spark")
-	if err != nil {
-		t.Fatal(err)
-	}
-	dir := t.TempDir()
-	args := []string{"-Dstdout.encoding=UTF-8", "-Dfile.encoding=UTF-8", "-Djava.io.tmpdir=" + dir}
-	for _, opened := range []string{"java.lang", "java.nio", "java.util", "sun.nio.ch", "sun.util.calendar"} {
-		args = append(args, "--add-opens=java.base/"+opened+"=ALL-UNNAMED")
-	}
-	cmd := installed.Java(jars, "1g", append(args, "Query", stack.Catalog.URL)...)
-	cmd.Dir, cmd.Env = dir, []string{"SPARK_LOCAL_IP=127.0.0.1", "SPARK_LOCAL_HOSTNAME=localhost"}
-	answers, childEnd, err := os.Pipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer childEnd.Close()
-	t.Cleanup(func() { answers.Close() })
-	s := &spark{answers: answers, decoder: json.NewDecoder(answers)}
-	cmd.Stdout = childEnd
-	s.statements, err = cmd.StdinPipe()
-	if err == nil {
-		s.process, err = proc.Start("spark", cmd)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(s.process.Kill)
-	return s
-}
-
-// try calls meanwhile as the statement runs, and leaves it to the caller whether that may fail.
-func (s *spark) try(t *testing.T, sql string, meanwhile func()) (answer sparkAnswer) {
-	t.Helper()
-	_, err := fmt.Fprintln(s.statements, sql)
-	meanwhile()
-	err = errors.Join(err, s.answers.SetReadDeadline(time.Now().Add(10*time.Minute)))
-	if err == nil {
-		err = s.decoder.Decode(&answer)
-	}
-	if err != nil {
-		t.Fatalf("%s: %v\n%s", sql, err, s.process.Tail())
-	}
-	return answer
-}
-
-func (s *spark) ask(t *testing.T, sql string) sparkAnswer {
-	t.Helper()
-	answer := s.try(t, sql, func() {})
-	if answer.Error != "" {
-		t.Fatalf("%s: %.2000s", sql, answer.Error)
-	}
-	return answer
 }

@@ -79,7 +79,7 @@ var protobufTypes = []declaredType{
 	{"google.protobuf.Duration", "\x02\x02\x08\x01", "{1, 0}"},
 }
 
-func (s *spark) readsEveryTypeThatASchemaGives(t *testing.T) {
+func sparkReadsEveryTypeThatASchemaGives(t *testing.T) {
 	var avroFields, connectFields, payload [][]byte
 	var avroValue, protobufFields, protobufValue []byte
 	for i, one := range avroTypes {
@@ -128,12 +128,12 @@ func (s *spark) readsEveryTypeThatASchemaGives(t *testing.T) {
 	for _, format := range formats {
 		for i, one := range format.types {
 			sql := fmt.Sprintf("SELECT string(c%d) FROM declared.%s WHERE c%[1]d IS NOT NULL", i, format.name)
-			if got := s.ask(t, sql).Rows; !slices.Equal(got, []string{one.shown}) {
+			if got := stack.Spark(t).Ask(t, sql).Rows; !slices.Equal(got, []string{one.shown}) {
 				t.Errorf("%s: Spark reads %q, want %q", one.schema, got, one.shown)
 			}
 		}
 	}
-	got := s.ask(t, "SELECT string(count(*)) FROM declared.avro WHERE c9 = '"+theirUUID+"'").Rows
+	got := stack.Spark(t).Ask(t, "SELECT string(count(*)) FROM declared.avro WHERE c9 = '"+theirUUID+"'").Rows
 	if !slices.Equal(got, []string{"1"}) {
 		t.Errorf("Spark finds %q rows by their uuid", got)
 	}

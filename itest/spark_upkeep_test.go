@@ -11,14 +11,14 @@ import (
 
 	"github.com/icefence/icefence/itest/internal/fault"
 	"github.com/icefence/icefence/itest/internal/rig"
+	"github.com/icefence/icefence/itest/internal/spark"
 	"github.com/icefence/icefence/itest/internal/wait"
 )
 
 // sparkWriter is a Spark session that changes a group's table.
 type sparkWriter struct {
 	*rig.Group
-	t     *testing.T
-	spark *spark
+	t *testing.T
 	// deleted has the events that Spark was told to delete, in order.
 	deleted []int64
 	// race runs beside Spark's first attempt at a change. It ends, so that a slow Spark cannot lose for ever.
@@ -27,16 +27,16 @@ type sparkWriter struct {
 
 // Each kind of change comes twice: while a rewrite of the very files that it changes is on its way to the catalog,
 // which must then bring no row back and double none, and while the sink commits and compacts freely.
-func (s *spark) changesATableBesideTheSink(t *testing.T) {
+func sparkChangesATableBesideTheSink(t *testing.T) {
 	proxy := fault.NewCatalog(t, stack.Catalog.URL)
 	m := &sparkWriter{
-		t: t, spark: s, Group: stack.NewGroup(t, rig.GroupOptions{
+		t: t, Group: stack.NewGroup(t, rig.GroupOptions{
 			Partitions: 2, CatalogURL: proxy.URL, Flags: flags("--interval", "200ms"),
 		}),
 	}
 	sink := m.Start("run")
 	m.awaitRows()
-	s.ask(t, "ALTER TABLE "+m.Table.Name+" SET TBLPROPERTIES ('commit.retry.num-retries'='100', "+
+	stack.Spark(t).Ask(t, "ALTER TABLE "+m.Table.Name+" SET TBLPROPERTIES ('commit.retry.num-retries'='100', "+
 		"'commit.retry.min-wait-ms'='10', 'commit.retry.max-wait-ms'='100')")
 
 	changes := []func(below int64){
@@ -85,7 +85,7 @@ func (s *spark) changesATableBesideTheSink(t *testing.T) {
 		t.Errorf("Spark deleted %d of %d events, and PyIceberg finds %v", len(m.deleted), m.Sent(), census)
 	}
 	want := fmt.Sprintf("%d %[1]d", m.Sent()-int64(len(m.deleted)))
-	got := s.ask(t, "SELECT concat(count(*), ' ', count(DISTINCT seq)) FROM "+m.Table.Name).Rows
+	got := stack.Spark(t).Ask(t, "SELECT concat(count(*), ' ', count(DISTINCT seq)) FROM "+m.Table.Name).Rows
 	if !slices.Equal(got, []string{want}) {
 		t.Errorf("Spark counts %q rows and events, want %q", got, want)
 	}
@@ -124,8 +124,8 @@ func (m *sparkWriter) delete(mode string, below int64) {
 		m.deleted = append(m.deleted, seq)
 	}
 	slices.Sort(m.deleted)
-	if mode == "merge-on-read" &&
-		len(m.spark.ask(m.t, "SELECT file_path FROM "+m.Table.Name+".delete_files WHERE content = 1").Rows) == 0 {
+	positionDeletes := "SELECT file_path FROM " + m.Table.Name + ".delete_files WHERE content = 1"
+	if mode == "merge-on-read" && len(stack.Spark(m.t).Ask(m.t, positionDeletes).Rows) == 0 {
 		m.t.Fatal("Spark wrote no position deletes")
 	}
 }
@@ -133,22 +133,21 @@ func (m *sparkWriter) delete(mode string, below int64) {
 func (m *sparkWriter) rewrite() {
 	sql := fmt.Sprintf("CALL system.rewrite_data_files(table => '%s', options => map('rewrite-all', 'true'))",
 		m.Table.Name)
-	if rewritten := m.commit(sql).Rows; len(rewritten) != 1 || rewritten[0] == "0" {
+	if rewritten := m.commit(sql).Rows; len(rewritten) != 1 || strings.HasPrefix(rewritten[0], "0 ") {
 		m.t.Fatalf("Spark rewrote %q files", rewritten)
 	}
 }
 
 // commit repeats a statement that Spark gave up because the sink had merged its files, as a user would.
-func (m *sparkWriter) commit(sql string) (answer sparkAnswer) {
+func (m *sparkWriter) commit(sql string) (answer spark.Answer) {
 	m.t.Helper()
 	race := sync.OnceFunc(m.race)
 	wait.Within(m.t, 4*wait.Timeout, sql, func() error {
-		answer = m.spark.try(m.t, sql, race)
+		answer = stack.Spark(m.t).Try(m.t, sql, race)
 		switch {
 		case answer.Error == "":
 			return nil
-		case !strings.Contains(answer.Error, "ValidationException") &&
-			!strings.Contains(answer.Error, "CommitFailedException"):
+		case !answer.IsConflict():
 			m.t.Fatalf("%s: %.2000s", sql, answer.Error)
 		}
 		m.t.Logf("Spark tries again after %.300s", answer.Error)

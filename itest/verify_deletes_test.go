@@ -113,11 +113,11 @@ func TestPyIcebergsDeletesAreNoLossAndStayDeleted(t *testing.T) {
 	e.expectErased(false)
 }
 
-func (s *spark) deletesAndUpdates(t *testing.T) {
+func sparkDeletesAndUpdates(t *testing.T) {
 	e := newErasing(t)
 	do := func(statements ...string) {
 		for _, sql := range statements {
-			s.ask(t, strings.ReplaceAll(sql, "$T", e.Table.Name))
+			stack.Spark(t).Ask(t, strings.ReplaceAll(sql, "$T", e.Table.Name))
 		}
 	}
 	const (

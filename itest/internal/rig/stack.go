@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -23,6 +24,7 @@ import (
 	"github.com/icefence/icefence/itest/internal/proc"
 	"github.com/icefence/icefence/itest/internal/pyiceberg"
 	"github.com/icefence/icefence/itest/internal/restcatalog"
+	"github.com/icefence/icefence/itest/internal/spark"
 )
 
 // BuildLimit allows for a cold build cache on a small machine.
@@ -37,6 +39,9 @@ type Stack struct {
 	Kafka   *kafka.Cluster
 	Catalog *restcatalog.Server
 	Checker *pyiceberg.Checker
+
+	startSpark func() (*spark.Session, error)
+	spark      atomic.Pointer[spark.Session]
 }
 
 // Main is the body of a TestMain: it starts the stack, runs the tests, stops the stack, and returns the exit status.
@@ -70,6 +75,11 @@ func (s *Stack) Main(m *testing.M) int {
 }
 
 func (s *Stack) start(dir string) error {
+	s.startSpark = sync.OnceValues(func() (*spark.Session, error) {
+		session, err := spark.Start(filepath.Join(dir, "spark"), s.Catalog.URL)
+		s.spark.Store(session)
+		return session, err
+	})
 	var parts errgroup.Group
 	parts.Go(func() (err error) {
 		s.Kafka, err = kafka.Start(filepath.Join(dir, "kafka"), s.KafkaOptions)
@@ -99,6 +109,16 @@ func (s *Stack) build(dir string) error {
 	return err
 }
 
+// Spark returns the one session of all tests. It is slow to start, so only the first call starts it.
+func (s *Stack) Spark(t testing.TB) *spark.Session {
+	t.Helper()
+	session, err := s.startSpark()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return session
+}
+
 // Go returns a go command that runs at the top of the clone, without cgo.
 func Go(args ...string) *exec.Cmd {
 	cmd := exec.Command("go", args...)
@@ -107,6 +127,9 @@ func Go(args ...string) *exec.Cmd {
 }
 
 func (s *Stack) stop(dir string) {
+	if session := s.spark.Load(); session != nil {
+		session.Stop()
+	}
 	if s.Checker != nil {
 		s.Checker.Stop()
 	}

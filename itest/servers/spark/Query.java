@@ -10,8 +10,8 @@ import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.execution.SparkPlan;
 
 /**
- * Query CATALOG_URL: runs each line of standard input as SQL, and answers it with a line of JSON. That has an error, or
- * the first column as text and the data files that were read and skipped.
+ * Query CATALOG_URL: runs each line of standard input, a JSON string, as SQL, and answers it with a line of JSON. That
+ * has an error, or the rows as text and the data files that were read and skipped.
  */
 public class Query {
   public static void main(String[] args) throws Exception {
@@ -25,6 +25,7 @@ public class Query {
             .config("spark.sql.adaptive.enabled", "false")
             .config("spark.sql.shuffle.partitions", "1")
             .config("spark.sql.session.timeZone", "UTC")
+            .config("spark.sql.extensions", "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions")
             .config("spark.sql.defaultCatalog", "lake")
             .config("spark.sql.catalog.lake", "org.apache.iceberg.spark.SparkCatalog")
             .config("spark.sql.catalog.lake.type", "rest")
@@ -34,8 +35,8 @@ public class Query {
             .getOrCreate();
     ObjectMapper json = new ObjectMapper();
     BufferedReader statements = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
-    for (String sql; (sql = statements.readLine()) != null; ) {
-      System.out.println(json.writeValueAsString(answer(spark, sql)));
+    for (String line; (line = statements.readLine()) != null; ) {
+      System.out.println(json.writeValueAsString(answer(spark, json.readValue(line, String.class))));
     }
     spark.stop();
   }
@@ -43,7 +44,7 @@ public class Query {
   private static Map<String, Object> answer(SparkSession spark, String sql) {
     try {
       Dataset<Row> query = spark.sql(sql);
-      List<String> rows = query.collectAsList().stream().map(row -> String.valueOf(row.get(0))).sorted().toList();
+      List<String> rows = query.collectAsList().stream().map(row -> row.mkString(" | ")).sorted().toList();
       SparkPlan scan = query.queryExecution().executedPlan().collectLeaves().head();
       return Map.of("rows", rows, "read", metric(scan, "resultDataFiles"), "skipped", metric(scan, "skippedDataFiles"));
     } catch (Exception failure) {
