@@ -76,7 +76,18 @@ func (f *Fold) Truncate(rank Rank) {
 		}
 		return beaten
 	})
-	f.Remembered = append(f.Remembered, rank)
+	f.Remember(rank)
+}
+
+// Remember adds a delete or truncate that has been applied. It keeps none that another makes redundant, so that a key
+// which is deleted again and again stays cheap.
+func (f *Fold) Remember(rank Rank) {
+	for i := range f.Remembered {
+		if f.Remembered[i].covers(&rank) {
+			return
+		}
+	}
+	f.Remembered = append(slices.DeleteFunc(f.Remembered, func(other Rank) bool { return rank.covers(&other) }), rank)
 }
 
 func (f *Fold) countMove(rank *Rank) {

@@ -46,6 +46,13 @@ func (r *Rank) Beats(earlier *Rank) bool {
 		cmp.Compare(r.Topic, earlier.Topic), cmp.Compare(r.Partition, earlier.Partition)) > 0
 }
 
+// covers reports whether each later record that beats r also beats other.
+func (r *Rank) covers(other *Rank) bool {
+	return r.SamePartition(other) && (len(r.Order) > 0) == (len(other.Order) > 0) &&
+		bytes.Compare(r.Order, other.Order) >= 0 &&
+		cmp.Or(cmp.Compare(r.TimestampMs, other.TimestampMs), bytes.Compare(r.LogPosition, other.LogPosition)) >= 0
+}
+
 // SamePartition reports whether two records come from one Kafka partition.
 func (r *Rank) SamePartition(other *Rank) bool {
 	return r.Partition == other.Partition && r.Topic == other.Topic
