@@ -15,7 +15,7 @@ RUN --mount=type=cache,target=/root/.cache/go-build \
 FROM gcr.io/distroless/static-debian12:nonroot
 COPY --from=build /out/icefence /usr/local/bin/icefence
 COPY LICENSE /usr/share/doc/icefence/
-# A new volume for --dir or --raft-dir takes its owner from this folder.
+# A new volume for --dir, --index-dir or --raft-dir takes its owner from this folder.
 COPY --from=build --chown=65532:65532 /out/state /var/lib/icefence
 WORKDIR /var/lib/icefence
 # By number, so that Kubernetes can check runAsNonRoot.

@@ -17,6 +17,7 @@ import (
 	"github.com/icefence/icefence/internal/kafka"
 	"github.com/icefence/icefence/internal/protocol/claim"
 	"github.com/icefence/icefence/internal/record/pipeline"
+	"github.com/icefence/icefence/internal/resolve"
 	"github.com/icefence/icefence/internal/rewrite"
 	"github.com/icefence/icefence/internal/shell"
 	"github.com/icefence/icefence/internal/status"
@@ -36,10 +37,11 @@ type worker struct {
 	link     *kafka.Link
 	settings *settings
 	forgetAt time.Time
-	// reader and writers are nil in a worker that only merges files.
+	// reader and writers are nil in a worker that has no pipelines.
 	reader  *source.Reader
 	writers *writers
 
+	resolver *resolve.Resolver
 	rewriter *rewrite.Rewriter
 	// taking tells the rewriter that records are being decoded.
 	taking atomic.Bool
@@ -50,8 +52,8 @@ type worker struct {
 
 // Run reads the configured topics until ctx ends. It then reports what it holds, and waits a bounded time for the
 // commit. It calls observe several times a second, starting once it can read the control topic. tables may be nil if
-// every pipeline is an archive's. If cfg has no pipelines, the worker joins no consumer group, and only merges the
-// files that a coordinator assigns to it by name.
+// every pipeline is an archive's. If cfg has no pipelines, the worker joins no consumer group, and only carries
+// out the tasks that a coordinator assigns to it by name.
 func Run(
 	ctx context.Context, cfg *config.Config, tables dest.Tables, log zerolog.Logger, observe func(status.Worker),
 ) (err error) {
@@ -75,6 +77,15 @@ func Run(
 		IngestionBusy: func() bool { return w.taking.Load() || meter.Leaving.Load() > 0 },
 	}
 	defer w.rewriter.Close()
+	w.resolver = resolve.New(resolve.Options{
+		Group: cfg.Group, Memory: cfg.Memory, IndexDir: cfg.IndexDir, Tables: tables, Log: log, Meter: meter,
+		Now: time.Now, Finished: func() { w.inbox.post(resolverFinished{}) },
+		NullUnavailable: func(table string) bool {
+			settings, _ := cfg.KeyedSettings(table)
+			return settings.NullUnavailable
+		},
+	})
+	defer w.resolver.Close()
 	w.link = kafka.OpenLink(cfg.KafkaOptions(), log, w.onEntry)
 	defer w.link.Close()
 	defer w.inbox.close()
@@ -107,7 +118,7 @@ func (w *worker) consume(ctx context.Context, cfg *config.Config, observe func(s
 	return nil
 }
 
-// mergeOnly returns as soon as ctx ends, since no record depends on a merge.
+// mergeOnly returns as soon as ctx ends, since the coordinator gives its tasks to another worker.
 func (w *worker) mergeOnly(ctx context.Context, observe func(status.Worker)) {
 	ticker := time.NewTicker(shell.TickInterval)
 	defer ticker.Stop()
@@ -175,11 +186,25 @@ func (w *worker) tick(observe func(status.Worker)) {
 			w.writers.retentions.forgetIdle()
 		}
 	}
+	for _, indexing := range w.resolver.Progress() {
+		w.step(indexing)
+	}
 	w.step(claim.Tick{})
 	observe(w.core.Status())
 }
 
+// resolverFinished says that the resolver has a result to collect. The result itself does not wait in the inbox, where
+// an AbandonResolve could overtake it and leave its files behind.
+type resolverFinished struct{ claim.Tick }
+
 func (w *worker) step(in claim.Input) {
+	if _, finished := in.(resolverFinished); finished {
+		resolved, ready := w.resolver.Collect()
+		if !ready {
+			return
+		}
+		in = resolved
+	}
 	for _, effect := range w.core.Step(time.Now(), in) {
 		w.carryOut(effect)
 	}
@@ -214,6 +239,10 @@ func (w *worker) carryOut(effect claim.Effect) {
 		w.rewriter.Start(effect.Task)
 	case claim.Abandon:
 		w.rewriter.Abandon()
+	case claim.Resolve:
+		w.resolver.Start(effect.Task)
+	case claim.AbandonResolve:
+		w.resolver.Abandon(effect.Table)
 	case claim.HandedOver:
 		w.handedOver <- struct{}{}
 	case claim.Stopped:

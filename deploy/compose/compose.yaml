@@ -30,7 +30,7 @@ x-coordinator: &coordinator
 
 x-worker: &worker
   <<: *icefence
-  command: [worker, --config, /etc/icefence/icefence.yaml]
+  command: [worker, --config, /etc/icefence/icefence.yaml, --index-dir, /var/lib/icefence/index]
   environment: *environment
 
 services:

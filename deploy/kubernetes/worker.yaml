@@ -53,7 +53,7 @@ spec:
       volumes:
         - {name: settings, configMap: {name: icefence}}
         - {name: secrets, secret: {secretName: icefence}}
-        - {name: tmp, emptyDir: {}}
+        - {name: tmp, emptyDir: {}} # Spilled rows, and the indexes of keyed tables, which are only caches.
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -12,6 +12,9 @@ func Rows(memory int64) int64 { return memory / 2 }
 // Rewrite is the part of the [Rows] budget that compaction may use.
 func Rewrite(memory int64) int64 { return Rows(memory) / 2 }
 
+// Resolve is the part of the [Rows] budget that the resolver of keyed tables may use.
+func Resolve(memory int64) int64 { return Rows(memory) / 2 }
+
 // Reload is the budget for rows that are read back from a spill file. The last eighth is for the
 // encoders and for garbage.
 func Reload(memory int64) int64 { return memory / 8 }

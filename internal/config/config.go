@@ -23,10 +23,12 @@ type Config struct {
 	// Warehouse is a REST catalog's warehouse name. For the other catalogs it is where new tables go.
 	Warehouse string
 	// Dir is the embedded catalog's folder as an absolute path, or empty when Catalog is set.
-	Dir  string
-	Raft Raft
-	HTTP HTTP
-	Log  Log
+	Dir string
+	// IndexDir is the folder of the keyed tables' indexes as an absolute path, or empty for the default.
+	IndexDir string
+	Raft     Raft
+	HTTP     HTTP
+	Log      Log
 	// StandIn is not a user setting. A command sets it to run a coordinator of its own while none leads. Pipelines then
 	// only says what the command concerns, and the group keeps the routing of its last real coordinator.
 	StandIn bool

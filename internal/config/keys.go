@@ -59,6 +59,8 @@ var keys = slices.Concat([]key{
 		func(c *Config) *time.Duration { return &c.Round.Timeout }),
 	groupKey("memory", size(16<<20, math.MaxInt64), "512MiB", "a worker's memory budget",
 		func(c *Config) *int64 { return &c.Memory }),
+	groupKey("index-dir", folder, "", "folder for a worker's indexes of keyed tables (default under $TMPDIR)",
+		func(c *Config) *string { return &c.IndexDir }),
 	groupKey("kafka.session-timeout", duration(time.Second, time.Hour), "10s",
 		"silence after which a worker loses its partitions",
 		func(c *Config) *time.Duration { return &c.Kafka.SessionTimeout }),

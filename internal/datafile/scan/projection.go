@@ -83,6 +83,13 @@ func Project(table dest.Table, fieldIDs ...int) (*Projection, error) {
 	return p, err
 }
 
+// Optional returns a schema in which no struct has a required field. A projection of it reads a NULL where a file has
+// one that the table forbids, instead of refusing the file.
+func Optional(schema *iceberg.Schema) *iceberg.Schema {
+	fields := mapFields(schema.Fields(), func(field *iceberg.NestedField) { field.Required = false })
+	return iceberg.NewSchema(schema.ID, fields...)
+}
+
 // IsOpaque reports whether [Options.Opaque] added the column.
 func (p *Projection) IsOpaque(fieldID int) bool { return p.opaque[fieldID] != nil }
 

@@ -1,6 +1,7 @@
 package partial
 
 import (
+	"hash/crc64"
 	"slices"
 	"strings"
 
@@ -17,7 +18,7 @@ import (
 
 var listNames = []string{tablefmt.ChangeUnchanged, tablefmt.ChangeInherited}
 
-// FieldIDs returns the fields that [OpenRows] needs in a batch. It is empty if the table can have no open row.
+// FieldIDs returns the ids of the lists. It is empty if the table can have no open row.
 func FieldIDs(schema *iceberg.Schema) (ids []int) {
 	for _, name := range listNames {
 		field, found := schema.FindFieldByNameCaseInsensitive(tablefmt.ChangePath(name))
@@ -28,17 +29,38 @@ func FieldIDs(schema *iceberg.Schema) (ids []int) {
 	return ids
 }
 
-// OpenRows appends, for each row of a batch, whether the row is open. ids are the table's [FieldIDs].
-func OpenRows(open []bool, b *scan.Batch, ids []int) []bool {
+// OpenFieldIDs returns the fields that [OpenRows] needs in a batch. It is nil if the table can have no open row.
+func OpenFieldIDs(schema *iceberg.Schema) []int {
+	ids := FieldIDs(schema)
+	op, hasOp := schema.FindFieldByNameCaseInsensitive(tablefmt.ChangePath(tablefmt.ChangeOp))
+	if ids != nil && hasOp && column.KindOf(op.Type) == column.String {
+		ids = append(ids, op.ID)
+	}
+	return ids
+}
+
+var openTable = crc64.MakeTable(crc64.ECMA)
+
+// OpenRows appends 0 for each row of a batch that is not open. For an open row it appends a hash of its operation and
+// of the columns in its lists, so two records with the same hash have sent the same columns. ids are the table's
+// [OpenFieldIDs].
+func OpenRows(open []uint64, b *scan.Batch, ids []int) []uint64 {
 	first := len(open)
-	open = append(open, make([]bool, b.Rows)...)
-	for _, id := range ids {
-		list, leaf, row := b.Layout.Node(id), b.Leaf(id), first-1
-		for i, def := range leaf.Defs {
-			if leaf.Reps[i] == 0 {
+	open = append(open, make([]uint64, b.Rows)...)
+	for i, id := range ids {
+		field, leaf, row := b.Layout.Node(id), *b.Leaf(id), first-1
+		node, isList := b.Layout.Leaves[field.First], field.Kind == column.List
+		for at, def := range leaf.Defs {
+			if !isList || leaf.Reps[at] == 0 {
 				row++
 			}
-			open[row] = open[row] || def > list.Def
+			var value []byte
+			if def == node.Def && node.InBytes {
+				value, leaf.Data, leaf.Lens = leaf.Data[:leaf.Lens[0]], leaf.Data[leaf.Lens[0]:], leaf.Lens[1:]
+			}
+			if isList && def > field.Def || !isList && open[row] != 0 {
+				open[row] = crc64.Update(open[row]+uint64(i), openTable, value)<<1 | 1
+			}
 		}
 	}
 	return open

@@ -149,13 +149,13 @@ func (m *mirror) isOpen(row Row) bool {
 	ids := FieldIDs(m.table.Schema)
 	columns, err := scan.Project(m.table, ids...)
 	must(m.t, err)
-	var open []bool
+	var open []uint64
 	must(m.t, columns.Read(context.Background(), scan.Input{File: *row.File, Limit: 1 << 20},
 		func(b *scan.Batch) error {
 			open = OpenRows(open, b, ids)
 			return nil
 		}))
-	return open[row.Position]
+	return open[row.Position] != 0
 }
 
 func (m *mirror) checkPartition(file control.File, row object) {

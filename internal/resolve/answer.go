@@ -1,0 +1,83 @@
+package resolve
+
+import (
+	"slices"
+	"time"
+
+	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/fileset"
+	"github.com/icefence/icefence/internal/posdelete"
+	"github.com/icefence/icefence/internal/protocol/keyed"
+	"github.com/icefence/icefence/internal/resolve/keyindex"
+)
+
+// answer applies the reports to an index that holds every live file.
+func (j *job) answer(index *keyindex.Index, memory int64) (resolution control.Resolution, err error) {
+	defer func() { j.charge(-j.charged) }()
+	j.out = fileset.New(&j.table, fileset.Options{Group: j.options.Group, Now: j.now, Meter: j.options.Meter})
+	defer j.out.Close()
+	files := slices.Concat(j.live, j.reported)
+	for _, f := range files {
+		f.deleted, f.dead = j.kept.deleted.get(f), positions{}
+	}
+
+	batch, numbered, err := j.sortFiles(j.ctx, index, j.reported, memory, func(int) {})
+	if err != nil {
+		return resolution, err
+	}
+	defer batch.Close()
+	for _, f := range j.live {
+		if number, known := index.Number(f.id); known {
+			numbered[number] = f
+		}
+	}
+	if resolution.Counts, err = j.join(index, batch, numbered, memory); err != nil {
+		return resolution, err
+	}
+	// The next task forgets the reports' files again unless they have landed.
+	if err := batch.Commit(); err != nil {
+		return resolution, err
+	}
+	if err := j.writeDeletes(files); err != nil {
+		return resolution, err
+	}
+	j.kept.deleted.replace(j.memory, files)
+	if j.out.Overflows() {
+		err = j.out.FinishList(j.ctx)
+	}
+	resolution.Files = j.out.Summary
+	return resolution, err
+}
+
+// now is never before the table's cut-off, even if this worker's clock is behind.
+func (j *job) now() time.Time {
+	return time.UnixMilli(max(j.options.Now().UnixMilli(), j.task.CutoffMs))
+}
+
+// writeDeletes lists a delete file for each data file that has lost rows, or the removal of the data file.
+// It leaves the files as they will be after the commit.
+func (j *job) writeDeletes(files []*file) (err error) {
+	writer := posdelete.NewWriter(j.ctx, j.out, &j.table)
+	var changed []*file
+	for i := 0; i < len(files) && err == nil; i++ {
+		f := files[i]
+		dead := f.dead.take()
+		if dead == nil {
+			continue
+		}
+		all, gone := keyed.Supersede(f.deleted, dead, f.Rows)
+		if gone {
+			f.deleted, err = nil, j.out.Add(j.ctx, control.File{Path: f.Path, Content: control.ContentRemoved}, 0)
+			continue
+		}
+		f.deleted, changed, err = all, append(changed, f), writer.Add(f.File, all)
+	}
+	written, finishErr := writer.Finish()
+	if err != nil {
+		return err
+	}
+	for i := range written {
+		changed[i].Deletes = written[i : i+1]
+	}
+	return finishErr
+}
