@@ -293,6 +293,30 @@ func TestAMirrorNeverStoresAPlaceholder(t *testing.T) {
 	mirror().having(columns+", unchanged: string>").expect(t, update("error: another type"))
 }
 
+func TestAMirrorsDeadLetterLacksTheExcludedColumns(t *testing.T) {
+	const row = `{"id":1,"ssn":"secret"}`
+	decoder, tree := &json.Decoder{}, decode.NewTree(10, 0)
+	rules := NewRules(mirror().with(spec.Columns{Exclude: []string{"ssn"}}).Pipeline, decoder)
+	for text, want := range map[string]string{
+		row:                                   `{"id":1}`,
+		`{"op":"c","after":` + row + `}`:      `{"op":"c","after":{"id":1}}`,
+		`{"after":` + row + `}`:               "",
+		`{"schema":{},"payload":` + row + `}`: "",
+		`{"op":"c","after":` + strconv.Quote(row) + `}`: `{"op":"c"}`,
+	} {
+		value, got := tree.New(), ""
+		if _, recordErr := decoder.Decode(tree, value, []byte(text), nil); recordErr != nil {
+			t.Fatal(recordErr)
+		}
+		if kept := rules.Redact(tree, value); kept != nil {
+			got = string(kept.AppendJSON(nil))
+		}
+		if got != want {
+			t.Errorf("%s: %s", text, got)
+		}
+	}
+}
+
 func FuzzMirror(f *testing.F) {
 	f.Add(`{"id":1}`, envelope("u", `{"id":2,"a":"x"}`, `{"id":1,"a":`+left+`}`))
 	f.Add(`{"id":"a"}`, `{"id":"a","__deleted":"true","__op":"d","__file":"b.1","__pos":1}`)

@@ -166,7 +166,7 @@ func (r *Rules) obstacleToListing(plan *Plan) string {
 }
 
 func unavailable(field, which string) *column.RecordError {
-	return column.RecordErrorf(column.MissingValue, "the source left out the unchanged value of %.100q, which %s; "+
+	return column.RecordErrorf(column.WrongType, "the source left out the unchanged value of %.100q, which %s; "+
 		"change that, or have it send every value, as PostgreSQL does with REPLICA IDENTITY FULL",
 		column.Public(field), column.Public(which))
 }

@@ -20,7 +20,9 @@ func (r *Rules) Redact(tree *decode.Tree, value *decode.Value) *decode.Value {
 	isEnvelope := r.debezium
 	if r.mirror {
 		var recordErr *column.RecordError
-		if isEnvelope, recordErr = r.isEnvelope(value, nil); recordErr != nil {
+		isEnvelope, recordErr = r.isEnvelope(value, nil)
+		// A damaged envelope passes for a flattened row, and the paths would not reach its images.
+		if recordErr != nil || !isEnvelope && (value.Field("before") != nil || value.Field("after") != nil) {
 			return nil
 		}
 	}
