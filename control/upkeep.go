@@ -1,5 +1,12 @@
 package control
 
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+)
+
 // FeatureRowFilter is the feature that a [Rewrite] requires if its task has a filter. A worker announces the feature if
 // it can run such a task.
 const FeatureRowFilter = "row_filter"
@@ -8,11 +15,16 @@ const FeatureRowFilter = "row_filter"
 func Features() []string { return []string{FeatureRowFilter, FeatureKeyed} }
 
 // Requires returns the features that a worker must have announced to get the task.
-func (t RewriteTask) Requires() (features []string) {
+func (t RewriteTask) Requires() []string {
 	if t.Filter != nil {
-		features = append(features, FeatureRowFilter)
+		return []string{FeatureRowFilter} // Every worker that takes a filter also applies the inputs' deletes.
 	}
-	return features
+	for _, group := range t.Groups {
+		if slices.ContainsFunc(group.Inputs, func(input RewriteInput) bool { return input.Deletes != "" }) {
+			return []string{FeatureKeyed}
+		}
+	}
+	return nil
 }
 
 // RewriteTask asks for some data files of a table to be written again: to merge them, or to take rows out of them.
@@ -20,10 +32,12 @@ type RewriteTask struct {
 	ID    string `json:"id"`
 	Table string `json:"table"`
 	UUID  string `json:"uuid"`
-	// SnapshotID is a snapshot in which every input was live. Without a Filter, no delete applied to any of them.
+	// SnapshotID is a snapshot in which every input was live. The rows that it deletes are left out.
 	SnapshotID int64          `json:"snapshot_id"`
 	Groups     []RewriteGroup `json:"groups"`
 	Filter     *RowFilter     `json:"filter,omitempty"`
+	// FileRows, if set, is the number of rows at which an output ends, even below the table's target size.
+	FileRows int64 `json:"file_rows,omitempty"`
 }
 
 // RowFilter chooses the rows that a rewrite leaves out: the rows of Topic whose offset is at or above their partition's
@@ -48,8 +62,16 @@ type RewriteInput struct {
 	Bytes int64  `json:"bytes"`
 	// Lineage must be set in a table of format version 3, where a row that moves keeps its id.
 	Lineage *Lineage `json:"lineage,omitempty"`
-	// Deletes is a digest of the delete files that apply to the input in the task's snapshot. It is empty if none does.
+	// Deletes is the [DigestOf] the delete files that apply to the input in the task's snapshot.
 	Deletes string `json:"deletes,omitempty"`
+}
+
+// DigestOf identifies a set of delete files by their paths. It is empty if there are none.
+func DigestOf(paths []string) string {
+	if len(paths) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(strings.Join(slices.Sorted(slices.Values(paths)), "\n"))))
 }
 
 // Lineage is what a file's rows inherit from its manifest entry, unless they hold values of their own.
@@ -74,7 +96,7 @@ type Rewritten struct {
 	Sender
 	Task string `json:"task"`
 	// Files are durable, and hold exactly the rows of the task's inputs, less the Removed rows and the
-	// Unchanged inputs.
+	// Unchanged inputs. The files and their rows are in the order of the groups and of their inputs.
 	Files *TableFiles `json:"files,omitempty"`
 	// Removed counts the rows that the filter chose, and those that delete files hid in the inputs that were replaced.
 	Removed int64 `json:"removed,omitempty"`

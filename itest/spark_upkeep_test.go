@@ -124,7 +124,8 @@ func (m *sparkWriter) delete(mode string, below int64) {
 		m.deleted = append(m.deleted, seq)
 	}
 	slices.Sort(m.deleted)
-	positionDeletes := "SELECT file_path FROM " + m.Table.Name + ".delete_files WHERE content = 1"
+	// A compaction may have removed them from the current snapshot already.
+	positionDeletes := "SELECT file_path FROM " + m.Table.Name + ".all_delete_files WHERE content = 1"
 	if mode == "merge-on-read" && len(stack.Spark(m.t).Ask(m.t, positionDeletes).Rows) == 0 {
 		m.t.Fatal("Spark wrote no position deletes")
 	}

@@ -23,8 +23,9 @@ func newUpkeepCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "upkeep",
 		Short: "Merge small files, expire snapshots and remove orphans, now",
-		Long: `Merge all small files, expire snapshots and remove orphans, in --table or else in the configured
-tables, each with its dead letters. A running group does all this by itself, a little at a time.
+		Long: `Merge all small files, drop deleted rows, expire snapshots and remove orphans, in --table or else in the
+configured tables, each with its dead letters and its deletes table. A running group does all this by itself, a
+little at a time.
 
 The group's coordinator does the work, under its own settings, and its workers merge the files. Where there is
 none of either, this command stands in, so give it the group's settings. --dry-run needs only the catalog.`,
@@ -119,6 +120,9 @@ func (a *app) printUpkeep(table upkeep.Result) {
 	if table.After == nil {
 		line("Has", describeSize(table.Before))
 		line("Would merge", merged)
+		if table.Dropped > 0 {
+			line("Would drop", counted(int(table.Dropped), "deleted row"))
+		}
 		line("Would expire", counted(*table.Expired, "snapshot"))
 		line("Would remove", orphans)
 	} else {
@@ -136,6 +140,9 @@ func (a *app) printUpkeep(table upkeep.Result) {
 }
 
 func describeSize(s upkeep.Size) string {
-	return fmt.Sprintf("%s of %s, and %s",
-		counted(s.Files, "data file"), render.Size(s.Bytes), counted(s.Snapshots, "snapshot"))
+	files := counted(s.Files, "data file") + " of " + render.Size(s.Bytes)
+	if s.DeleteFiles > 0 {
+		files += ", " + counted(s.DeleteFiles, "delete file")
+	}
+	return files + ", and " + counted(s.Snapshots, "snapshot")
 }

@@ -72,10 +72,10 @@ func open(ctx context.Context, cfg *config.Config, options backend.Options) (*Ca
 	if err != nil {
 		return nil, err
 	}
-	writer := progress.Writer{Group: cfg.Group, BranchOf: cfg.BranchOf}
+	writer, listings := progress.Writer{Group: cfg.Group, BranchOf: cfg.BranchOf}, &listing.Cache{}
 	return &Catalog{
-		backend: opened, writer: writer, maintainer: upkeep.New(opened, writer, cfg.UpkeepOf, options.Log),
-		deletes: deletes.NewTracker(options.Log), listings: &listing.Cache{}, log: options.Log,
+		backend: opened, writer: writer, maintainer: upkeep.New(opened, listings, writer, cfg.UpkeepOf, options.Log),
+		deletes: deletes.NewTracker(options.Log), listings: listings, log: options.Log,
 	}, nil
 }
 
@@ -88,7 +88,8 @@ func captureLibraryLogs(log zerolog.Logger) {
 func (c *Catalog) AsGroup(cfg *config.Config) *Catalog {
 	other := *c
 	other.writer = progress.Writer{Group: cfg.Group, BranchOf: cfg.BranchOf}
-	other.maintainer = upkeep.New(c.backend, other.writer, func(string) spec.Upkeep { return spec.Upkeep{} }, c.log)
+	none := func(string) spec.Upkeep { return spec.Upkeep{} }
+	other.maintainer = upkeep.New(c.backend, c.listings, other.writer, none, c.log)
 	return &other
 }
 

@@ -123,7 +123,6 @@ func TestARewriteThatCouldChangeARowIsRefused(t *testing.T) {
 		}
 	}
 	for name, spoil := range map[string]func(*lake, *ledger.Rewrite){
-		"a position delete":  func(l *lake, _ *ledger.Rewrite) { l.deleteByOther("2", 1) },
 		"an equality delete": func(l *lake, _ *ledger.Rewrite) { l.deleteByKey(1) },
 		"a file is replaced": func(l *lake, _ *ledger.Rewrite) { l.deleteByOther("1", 1) },
 		"a replay": func(l *lake, _ *ledger.Rewrite) {
@@ -184,7 +183,7 @@ func TestADeleteDuringTheCommitOfARewriteWins(t *testing.T) {
 	})
 }
 
-func TestOnlyOurFilesThatNoDeleteReachesAreMerged(t *testing.T) {
+func TestOnlyOurFilesThatNoEqualityDeleteReachesAreMerged(t *testing.T) {
 	l := newLake(t, false)
 	l.keep(100)
 	l.create()
@@ -209,10 +208,10 @@ func TestNewFilesAreMergedHoweverManyOldOnesCannotBe(t *testing.T) {
 	l.create()
 	l.maintainer.MaxIndexedFiles = 8
 	l.fill(0, 9)
-	l.deleteByKey(-1)
-	expect(t, "tasks while a delete may apply to every file", len(l.planAll()), 0)
+	request := ledger.PlanRequest{Tasks: 10, Avoid: l.livePaths()}
 	l.fill(9, 16)
-	tasks := l.planAll()
+	request.Before = time.Now()
+	tasks := get(l.Maintainer().Plan(l.Context(), tableName, request))
 	expect(t, "tasks", len(tasks), 1)
 	rewrite := l.rewriteOf(tasks[0])
 	l.fill(16, 18)
@@ -235,7 +234,7 @@ func TestRowIDsThatComeWithAnUpgradeAreNotLost(t *testing.T) {
 	l.deleteByOther("3", 2)
 	l.commit(l.appendOf(3, 5))
 	l.deleteByOther("3", 3)
-	l.compact()
+	must(l.tryRewrite(l.rewriteAll(0)))
 	l.expectIDs([]int64{0, 1, 4})
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/catalog/deletes"
@@ -160,14 +161,19 @@ func (k *keyedLake) deleteInOneFile(ids ...int64) control.File {
 		rows = append(rows, row{"file_path": k.rows[id].path, "pos": k.rows[id].position})
 		delete(k.rows, id)
 	}
+	return k.deletePositions(rows)
+}
+
+// deletePositions has the other engine commit a position delete file with those rows.
+func (l *lake) deletePositions(rows []row) control.File {
 	batch := batchOf(iceberg.PositionalDeleteSchema, rows)
 	var content bytes.Buffer
 	writer := get(pqarrow.NewFileWriter(batch.Schema(), &content, nil, pqarrow.DefaultWriterProps()))
 	must(errors.Join(writer.Write(batch), writer.Close()))
-	path := k.putAt(k.table.DataLocation+"/theirs.parquet", content.Bytes())
-	file := get(iceberg.NewDataFileBuilder(k.table.Spec, iceberg.EntryContentPosDeletes, path, iceberg.ParquetFile,
-		nil, nil, nil, int64(len(ids)), int64(content.Len()))).Build()
-	k.byOther(func(tx *table.Transaction) error { return tx.NewRowDelta(nil).AddDeletes(file).Commit(k.Context()) })
+	path := l.putAt(l.table.DataLocation+"/theirs-"+uuid.NewString()+".parquet", content.Bytes())
+	file := get(iceberg.NewDataFileBuilder(l.table.Spec, iceberg.EntryContentPosDeletes, path, iceberg.ParquetFile,
+		nil, nil, nil, int64(len(rows)), int64(content.Len()))).Build()
+	l.byOther(func(tx *table.Transaction) error { return tx.NewRowDelta(nil).AddDeletes(file).Commit(l.Context()) })
 	return control.File{
 		Path: path, Content: control.ContentPositionDeletes, Rows: file.Count(), Bytes: file.FileSizeBytes(),
 	}

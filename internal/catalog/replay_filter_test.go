@@ -26,7 +26,7 @@ import (
 	"github.com/icefence/icefence/internal/rewrite"
 )
 
-// filter carries out a replay's tasks as a worker would.
+// filter carries out tasks as a worker would.
 func (l *lake) filter(tasks []control.RewriteTask) (results []ledger.Rewrite, _ error) {
 	rewriter := &rewrite.Rewriter{
 		Group: l.cfg.Group, Memory: 512 << 20, Tables: l.Tables(), Log: zerolog.Nop(),

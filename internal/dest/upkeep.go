@@ -10,7 +10,7 @@ import (
 // Maintainer does the part of upkeep that commits nothing.
 // Each call loads the table for itself, and may run beside a Swap.
 type Maintainer interface {
-	// Plan chooses small files to merge. It leaves each task's ID empty. No task is too large for a control event.
+	// Plan chooses files to rewrite. It leaves each task's ID empty. No task is too large for a control event.
 	Plan(ctx context.Context, table string, request ledger.PlanRequest) ([]control.RewriteTask, error)
 
 	// Purge deletes the files of the expired snapshots whose grace period is over.
@@ -30,6 +30,8 @@ type UpkeepStats struct {
 	// Snapshots counts the snapshots of all branches. Files and Bytes are the live data files of the group's branch.
 	Snapshots, Files int
 	Bytes            int64
+	// DeleteFiles counts that branch's delete files and deletion vectors.
+	DeleteFiles int
 	// InGrace counts the expired snapshots that still keep their files.
 	InGrace int
 
@@ -39,6 +41,8 @@ type UpkeepStats struct {
 	// files that would replace them.
 	WouldMerge, WouldWrite int
 	WouldMergeBytes        int64
+	// WouldDrop counts the deleted rows in those data files.
+	WouldDrop int64
 	// WouldExpire counts snapshots, and WouldRelease the data and metadata files that only they reach.
 	WouldExpire, WouldRelease int
 	// WouldSweep counts the orphans that would be deleted.

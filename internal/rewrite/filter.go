@@ -22,9 +22,7 @@ func (j *job) applyFilter() ([]control.RewriteGroup, error) {
 	if err != nil {
 		return nil, err
 	}
-	j.dropped = map[string]*roaring64.Bitmap{}
 	var groups []control.RewriteGroup
-	var withDeletes []string
 	for _, group := range j.task.Groups {
 		inputs := group.Inputs
 		group.Inputs = nil
@@ -45,31 +43,11 @@ func (j *job) applyFilter() ([]control.RewriteGroup, error) {
 			default:
 				group.Inputs = append(group.Inputs, input)
 				j.dropped[input.Path] = chosen
-				if input.Deletes != "" {
-					withDeletes = append(withDeletes, input.Path)
-				}
 			}
 		}
 		groups = append(groups, group)
 	}
-	return groups, j.dropDeleted(withDeletes)
-}
-
-// dropDeleted also leaves out the rows that delete files hide in some inputs. No delete file applies to a new file, so
-// those rows would otherwise come back.
-func (j *job) dropDeleted(paths []string) error {
-	if len(paths) == 0 {
-		return nil
-	}
-	table, err := j.Tables.Pin(j.ctx, j.task.Table)
-	if err != nil {
-		return err
-	}
-	deleted, err := table.DeletedPositions(j.ctx, j.task.SnapshotID, paths)
-	for path, positions := range deleted {
-		j.dropped[path].Or(positions)
-	}
-	return err
+	return groups, nil
 }
 
 // choose adds to chosen the positions of the rows that pass the filter. A row with no origin is another writer's, and

@@ -68,10 +68,14 @@ func (j *job) writeFiles() (err error) {
 	j.out = newOutputs(j)
 	defer j.out.close()
 	groups := j.task.Groups
+	j.dropped = map[string]*roaring64.Bitmap{}
 	if j.task.Filter != nil {
 		if groups, err = j.applyFilter(); err != nil {
 			return err
 		}
+	}
+	if err := j.dropDeleted(groups); err != nil {
+		return err
 	}
 	for _, group := range groups {
 		if err := j.copyGroup(group); err != nil {
@@ -104,7 +108,7 @@ func (j *job) describe() error {
 	return nil
 }
 
-// read visits the batches of one input.
+// read visits the batches of one input, less the row groups whose rows are all dropped.
 func (j *job) read(
 	input control.RewriteInput, columns *scan.Projection, group control.RewriteGroup, visit func(*scan.Batch) error,
 ) error {
@@ -113,7 +117,11 @@ func (j *job) read(
 		limit = max(limit, j.Memory) // A compaction can leave a file as it is, but a replay cannot.
 	}
 	file := control.File{Path: input.Path, Rows: input.Rows, SpecID: group.SpecID, Partition: group.Partition}
-	err := columns.Read(j.ctx, scan.Input{File: file, Limit: limit}, func(b *scan.Batch) error {
+	from := scan.Input{File: file, Limit: limit}
+	if dropped := j.dropped[input.Path]; dropped != nil {
+		from.Wanted = func(position, rows int64) bool { return keepsAny(dropped, position, rows) }
+	}
+	err := columns.Read(j.ctx, from, func(b *scan.Batch) error {
 		if err := visit(b); err != nil {
 			return err
 		}
@@ -172,7 +180,9 @@ func (j *job) addRows(b *scan.Batch) error {
 	j.rows, j.rowBytes = append(j.rows, rows), j.rowBytes+rows.Size()
 	allowed, others := budget.Rewrite(j.Memory), b.Held+j.out.size()
 	j.charge(j.rowBytes + others)
-	if j.rowBytes < min(j.target.format.GroupBytes, maxGroupBytes, max(allowed-others, allowed/4)) {
+	j.out.rows += int64(b.Rows)
+	groupBytes := min(j.target.format.GroupBytes, maxGroupBytes, max(allowed-others, allowed/4))
+	if j.rowBytes < groupBytes && !j.out.hasEnoughRows() {
 		return nil
 	}
 	return j.writeRows()

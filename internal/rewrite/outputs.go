@@ -13,6 +13,8 @@ type outputs struct {
 	group control.RewriteGroup
 	// open is nil between two files.
 	open *fileset.DataFile
+	// rows counts the rows of the open file and of its next row group.
+	rows int64
 }
 
 func newOutputs(j *job) *outputs {
@@ -30,7 +32,11 @@ func (o *outputs) size() int64 {
 	return min(o.open.Size(), fileset.UploadBytes)
 }
 
-// add writes a row group, and ends the file once it reaches the table's target size.
+func (o *outputs) hasEnoughRows() bool {
+	return o.job.task.FileRows > 0 && o.rows >= o.job.task.FileRows
+}
+
+// add writes a row group, and ends the file once it has the table's target size or the task's number of rows.
 func (o *outputs) add(rows []*column.Buffer) (err error) {
 	target := o.job.target
 	if o.open == nil {
@@ -38,8 +44,11 @@ func (o *outputs) add(rows []*column.Buffer) (err error) {
 			return err
 		}
 	}
-	if err := o.open.WriteGroup(rows); err != nil || o.open.Size() < target.format.FileBytes {
+	if err := o.open.WriteGroup(rows); err != nil {
 		return o.open.Explain(err)
+	}
+	if o.open.Size() < target.format.FileBytes && !o.hasEnoughRows() {
+		return nil
 	}
 	return o.finishFile()
 }
@@ -52,7 +61,7 @@ func (o *outputs) finishFile() error {
 	if err != nil {
 		return err
 	}
-	o.open = nil
+	o.open, o.rows = nil, 0
 	file.SpecID, file.Partition = o.group.SpecID, o.group.Partition
 	file.Columns = o.job.target.forManifest(file.Columns)
 	return o.Add(o.job.ctx, file, 0)

@@ -1,7 +1,6 @@
 package rewrite
 
 import (
-	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/iceberg-go"
 
 	"github.com/icefence/icefence/control"
@@ -42,41 +41,4 @@ func fillNulls(leaf *column.Leaf, start, step int64) {
 		}
 	}
 	leaf.Nums = nums
-}
-
-// dropRows removes the rows whose position in their file is in positions.
-func dropRows(positions *roaring64.Bitmap) stage {
-	return func(b *scan.Batch) {
-		// runs holds the lengths of the runs of kept and of dropped rows in turn. The first, of kept rows, may be 0.
-		runs, kept := []int{0}, 0
-		for row := range b.Rows {
-			keep := !positions.Contains(uint64(b.Position) + uint64(row))
-			if inKeptRun := len(runs)%2 == 1; keep != inKeptRun {
-				runs = append(runs, 0)
-			}
-			runs[len(runs)-1]++
-			if keep {
-				kept++
-			}
-		}
-		if kept == b.Rows {
-			return
-		}
-		for i, node := range b.Layout.Leaves {
-			b.Leaves[i] = keptRuns(b.Leaves[i], node, runs)
-		}
-		b.Rows = kept
-	}
-}
-
-func keptRuns(rest column.Leaf, node *column.Node, runs []int) (kept column.Leaf) {
-	for i, rows := range runs {
-		var run column.Leaf
-		run, rest = rest.Split(node, rows)
-		if i%2 == 0 {
-			kept.AppendLevels(run.Defs, run.Reps)
-			kept.AppendValues(&run)
-		}
-	}
-	return kept
 }

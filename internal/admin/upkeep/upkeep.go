@@ -30,9 +30,11 @@ type Result struct {
 	After  *Size  `json:"after,omitempty"`
 	// Merged counts the data files that were replaced, and Written the files that replaced them. Only a forecast has
 	// Expired.
-	Merged  int      `json:"merged"`
-	Written int      `json:"written"`
-	Expired *int     `json:"expired,omitempty"`
+	Merged  int  `json:"merged"`
+	Written int  `json:"written"`
+	Expired *int `json:"expired,omitempty"`
+	// Dropped counts the deleted rows that would leave their files. Only a forecast has it.
+	Dropped int64    `json:"dropped,omitempty"`
 	Orphans int      `json:"orphans"`
 	Notes   []string `json:"notes,omitempty"`
 	Error   string   `json:"error,omitempty"`
@@ -43,12 +45,17 @@ type Size struct {
 	Files     int   `json:"files"`
 	Bytes     int64 `json:"bytes"`
 	Snapshots int   `json:"snapshots"`
+	// DeleteFiles includes deletion vectors.
+	DeleteFiles int `json:"delete_files,omitempty"`
 	// InGrace counts the expired snapshots that still keep their files.
 	InGrace int `json:"in_grace,omitempty"`
 }
 
 func sizeOf(stats dest.UpkeepStats) Size {
-	return Size{Files: stats.Files, Bytes: stats.Bytes, Snapshots: stats.Snapshots, InGrace: stats.InGrace}
+	return Size{
+		Files: stats.Files, Bytes: stats.Bytes, Snapshots: stats.Snapshots, DeleteFiles: stats.DeleteFiles,
+		InGrace: stats.InGrace,
+	}
 }
 
 // Tables returns the heads of the selected tables and their side tables, if the group has committed to them.
@@ -86,7 +93,7 @@ func Forecast(ctx context.Context, lake *catalog.Catalog, tables map[string]ledg
 			return err
 		}
 		done(Result{
-			Table: table, Before: sizeOf(stats), Notes: stats.Limits,
+			Table: table, Before: sizeOf(stats), Notes: stats.Limits, Dropped: stats.WouldDrop,
 			Merged: stats.WouldMerge, Written: stats.WouldWrite, Orphans: stats.WouldSweep, Expired: &stats.WouldExpire,
 		})
 	}

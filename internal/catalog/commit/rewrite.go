@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,14 +9,20 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/catalog/fileio"
 	"github.com/icefence/icefence/internal/catalog/replay"
 	"github.com/icefence/icefence/internal/catalog/snapshot"
+	"github.com/icefence/icefence/internal/catalog/upkeep"
+	"github.com/icefence/icefence/internal/dest"
+	"github.com/icefence/icefence/internal/fileset"
+	"github.com/icefence/icefence/internal/posdelete"
 	"github.com/icefence/icefence/internal/protocol/ledger"
 )
 
@@ -28,7 +35,8 @@ const (
 
 var errMissingColumn = errors.New("its outputs lack a column")
 
-// draftOfCompaction replaces small files by a worker's outputs, which must have the same rows.
+// draftOfCompaction replaces a task's inputs by a worker's outputs, which must have the same rows. The rows that were
+// deleted from the inputs meanwhile are deleted from the outputs in the same snapshot.
 func (d Destination) draftOfCompaction(
 	ctx context.Context, base *version, files *resolver, result ledger.Rewrite,
 ) (snapshot.Draft, error) {
@@ -36,11 +44,47 @@ func (d Destination) draftOfCompaction(
 	if err != nil {
 		return snapshot.Draft{}, err
 	}
-	draft, err := d.Maintainer.Replace(ctx, base.table.Name, base.table.Stores, base.view, result.Task, outputs)
+	replacement, err := d.Maintainer.Replace(ctx, base.table.Name, base.table.Stores, base.view, result, outputs)
 	if err != nil {
 		return snapshot.Draft{}, err
 	}
-	return draft, files.checkSizes(ctx, outputs)
+	draft := replacement.Draft
+	if err := files.checkSizes(ctx, draft.Added); err != nil {
+		return snapshot.Draft{}, err
+	}
+	draft.Deletes, err = files.writeDeletes(ctx, d.Group, replacement.Carried)
+	return draft, err
+}
+
+// writeDeletes writes the delete files of a compaction's outputs. They become orphans if the commit does not land.
+func (r *resolver) writeDeletes(
+	ctx context.Context, group string, carried []upkeep.Carried,
+) (deletes []iceberg.DataFile, err error) {
+	target := &dest.Table{
+		UUID: r.meta.TableUUID().String(), FormatVersion: r.meta.Version(), DataLocation: fileio.DataLocation(r.meta),
+	}
+	if target.Store, err = r.stores.Durable(target.DataLocation); err != nil {
+		return nil, err
+	}
+	now := func() time.Time { return time.UnixMilli(max(time.Now().UnixMilli(), r.cutoffMs)) }
+	set := fileset.New(target, fileset.Options{Group: group, Now: now})
+	defer set.Close()
+	writer := posdelete.NewWriter(ctx, set, target)
+	for i := 0; i < len(carried) && err == nil; i++ {
+		err = writer.Add(carried[i].Output, carried[i].Positions)
+	}
+	written, finishErr := writer.Finish()
+	if err = cmp.Or(err, finishErr); err != nil {
+		return nil, fmt.Errorf("write its outputs' deletes: %w", err)
+	}
+	for _, file := range written {
+		entry, err := r.deleteFile(file)
+		if err != nil {
+			return nil, err
+		}
+		deletes = append(deletes, entry)
+	}
+	return deletes, nil
 }
 
 // draftOfReplay removes a replay's rows. It returns a [ledger.FilterNeededError] until the workers' results cover every

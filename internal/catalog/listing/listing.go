@@ -73,18 +73,26 @@ func withDeletes(file dest.DataFile, deletes ...map[scope][]deleteFile) dest.Dat
 
 func isVector(deletes control.File) bool { return deletes.ContentBytes > 0 }
 
-// Unused returns the position delete files and deletion vectors that apply to no live data file, sorted by path.
+// Unused returns the delete files of any kind that apply to no live data file, sorted by path.
 func (l *Listing) Unused() (unused []control.File) {
 	used := map[snapshot.DeleteID]bool{}
+	// oldest holds the data file of each scope that the most equality deletes apply to.
+	oldest := map[scope]dest.DataFile{}
 	for _, file := range l.Files() {
+		for _, within := range []scope{partitionOf(file.File), {}} {
+			if other, found := oldest[within]; !found || file.Sequence < other.Sequence {
+				oldest[within] = file
+			}
+		}
 		for _, deletes := range file.Deletes {
 			used[snapshot.IDOf(deletes)] = true
 		}
 	}
 	for _, m := range l.manifests {
-		for _, found := range m.deletes {
+		for within, found := range m.deletes {
+			file, hasFile := oldest[within]
 			for _, deletes := range found {
-				if !deletes.isEquality && !used[snapshot.IDOf(deletes.File)] {
+				if !used[snapshot.IDOf(deletes.File)] && (!deletes.isEquality || !hasFile || !deletes.appliesTo(file)) {
 					unused = append(unused, deletes.File)
 				}
 			}

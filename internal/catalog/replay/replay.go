@@ -4,13 +4,11 @@ package replay
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -143,9 +141,7 @@ func (p *Plan) Tasks(name string) (tasks []control.RewriteTask, err error) {
 
 func (p *Plan) inputOf(task table.FileScanTask) control.RewriteInput {
 	input := control.RewriteInput{Path: task.File.FilePath(), Rows: task.File.Count(), Bytes: task.File.FileSizeBytes()}
-	if paths := deletes.Paths(task); len(paths) > 0 {
-		input.Deletes = fmt.Sprintf("%.16x", sha256.Sum256([]byte(strings.Join(paths, "\n"))))
-	}
+	input.Deletes = control.DigestOf(deletes.Paths(task))
 	if p.meta.Version() >= 3 {
 		input.Lineage = &control.Lineage{FirstRowID: task.FirstRowID}
 		if task.DataSequenceNumber != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/icefence/icefence/internal/catalog/snapshot"
 	"github.com/icefence/icefence/internal/dest"
 	"github.com/icefence/icefence/internal/erasure"
+	"github.com/icefence/icefence/internal/posdelete"
 	"github.com/icefence/icefence/internal/protocol/ledger"
 )
 
@@ -104,20 +105,43 @@ func (p pinned) Files(ctx context.Context, snapshotID int64) ([]dest.DataFile, e
 	return listed.Files(), nil
 }
 
+// DeletedPositions reads a data file itself only if an equality delete may apply to it.
 func (p pinned) DeletedPositions(
 	ctx context.Context, snapshotID int64, paths []string,
 ) (map[string]*roaring64.Bitmap, error) {
-	live, err := deletes.LiveFiles(ctx, p.stores, p.meta, snapshotID)
+	listed, err := p.tables.Listings.List(ctx, p.stores, p.meta, snapshotID)
 	if err != nil {
 		return nil, p.readError(err)
 	}
-	deleted := map[string]*roaring64.Bitmap{}
+	var byPosition []dest.DataFile
+	var byValue []string
 	for _, path := range paths {
-		task, found := live[path]
-		if !found {
+		switch file, live := listed.Find(path); {
+		case !live:
 			return nil, fmt.Errorf("snapshot %d has no data file %.300q", snapshotID, path)
+		case file.HasEqualityDeletes:
+			byValue = append(byValue, path)
+		default:
+			byPosition = append(byPosition, file)
 		}
-		if deleted[path], err = deletes.Positions(ctx, p.stores, p.meta, task); err != nil {
+	}
+	read, err := posdelete.Read(ctx, p.stores, byPosition)
+	if err != nil {
+		return nil, err
+	}
+	deleted := map[string]*roaring64.Bitmap{}
+	for i, file := range byPosition {
+		deleted[file.Path] = read[i]
+	}
+	if len(byValue) == 0 {
+		return deleted, nil
+	}
+	tasks, err := deletes.LiveFiles(ctx, p.stores, p.meta, snapshotID)
+	if err != nil {
+		return nil, p.readError(err)
+	}
+	for _, path := range byValue {
+		if deleted[path], err = deletes.Positions(ctx, p.stores, p.meta, tasks[path]); err != nil {
 			return nil, fmt.Errorf("apply the deletes of %.300q: %w", path, err)
 		}
 	}

@@ -1,7 +1,6 @@
 package upkeep
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/apache/iceberg-go"
@@ -11,67 +10,12 @@ import (
 	"github.com/icefence/icefence/internal/record/spec"
 )
 
-func TestWhichFilesADeleteMayApplyTo(t *testing.T) {
-	files := []smallFile{
-		{path: "s3://b/older", partition: "a", sequence: 4},
-		{path: "s3://b/same", partition: "a", sequence: 5},
-		{path: "s3://b/newer", partition: "a", sequence: 6},
-		{path: "s3://b/elsewhere", partition: "b", sequence: 4},
-	}
-	for name, test := range map[string]struct {
-		content                        iceberg.ManifestEntryContent
-		partition, named, lower, upper string
-		want                           []bool
-	}{
-		"equality": {
-			content: iceberg.EntryContentEqDeletes, partition: "a", want: []bool{true, false, false, false},
-		},
-		"equality, another spec": {content: iceberg.EntryContentEqDeletes, want: []bool{true, false, false, true}},
-		"position": {
-			content: iceberg.EntryContentPosDeletes, partition: "a", want: []bool{true, true, false, false},
-		},
-		"position, one file": {
-			content: iceberg.EntryContentPosDeletes, partition: "a", named: "s3a://b/same",
-			want: []bool{false, true, false, false},
-		},
-		"position, by bounds": {
-			content: iceberg.EntryContentPosDeletes, lower: "s3://b/older", upper: "s3://b/older",
-			want: []bool{true, false, false, false},
-		},
-		"position, cut bounds": {
-			content: iceberg.EntryContentPosDeletes, lower: "s3://b/e", upper: "s3://b/t",
-			want: []bool{true, true, false, true},
-		},
-	} {
-		builder, err := iceberg.NewDataFileBuilder(*iceberg.UnpartitionedSpec, test.content, "deletes",
-			iceberg.ParquetFile, nil, nil, nil, 1, 1)
-		if err != nil {
-			t.Fatal(err)
-		}
-		builder.LowerBoundValues(map[int][]byte{filePathFieldID: []byte(test.lower)}).
-			UpperBoundValues(map[int][]byte{filePathFieldID: []byte(test.upper)})
-		if test.named != "" {
-			builder.ReferencedDataFile(test.named)
-		}
-		all := deletes{}
-		all.add(iceberg.NewManifestEntry(iceberg.EntryStatusEXISTING, new(int64(1)), new(int64(5)), nil,
-			builder.Build()), test.partition)
-		var got []bool
-		for _, file := range files {
-			got = append(got, all.mayApplyTo(file))
-		}
-		if !slices.Equal(got, test.want) {
-			t.Errorf("%s applies to %v, not %v", name, got, test.want)
-		}
-	}
-}
-
 func TestAFileThatIsLiveTwiceIsNotMerged(t *testing.T) {
-	s := fileIndex{manifests: map[string]*manifestIndex{
-		"one": {files: []smallFile{{path: "s3://b/twice"}, {path: "s3://b/once"}}},
-		"two": {files: []smallFile{{path: "s3a://b/twice"}}},
+	s := fileIndex{manifests: map[string][]dataFile{
+		"one": {{path: "s3://b/twice"}, {path: "s3://b/once"}},
+		"two": {{path: "s3a://b/twice"}},
 	}}
-	if got := s.mergeable(nil); len(got) != 1 || got[0].path != "s3://b/once" {
+	if got := s.inventory().files; len(got) != 1 || got[0].path != "s3://b/once" {
 		t.Errorf("mergeable: %+v", got)
 	}
 }

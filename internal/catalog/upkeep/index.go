@@ -12,24 +12,22 @@ import (
 	"github.com/icefence/icefence/internal/catalog/fileio"
 	"github.com/icefence/icefence/internal/catalog/snapshot"
 	"github.com/icefence/icefence/internal/filename"
-	"github.com/icefence/icefence/internal/protocol/ledger"
 )
 
-// fileIndex lists the small files and the deletes of one snapshot.
+// fileIndex lists the small files of one snapshot that has no delete files.
 // Manifests are immutable, so the index of a later snapshot reuses the entries of this one.
 type fileIndex struct {
 	key indexKey
 	// fields holds the types of the current spec's partition values.
 	fields []iceberg.NestedField
-	// manifests holds every delete manifest, and the data manifests that fit in MaxIndexedFiles.
-	manifests map[string]*manifestIndex
+	// manifests holds the manifests that fit in MaxIndexedFiles.
+	manifests map[string][]dataFile
 	// reserve marks the manifests in the last quarter of the index. Plans take no files from them, so that new files
 	// cannot push a task's inputs out of the index before the task is committed.
 	reserve map[string]bool
 }
 
-// indexKey is what a manifestIndex depends on besides its manifest. A cached manifestIndex is reused only under an
-// equal key.
+// indexKey is what a manifest's small files depend on besides the manifest. They are reused only under an equal key.
 type indexKey struct {
 	owner       filename.Owner
 	specID      int
@@ -39,61 +37,19 @@ type indexKey struct {
 	hasLineage, hasRowIDs bool
 }
 
-type manifestIndex struct {
-	files   []smallFile
-	deletes deletes
-}
-
-// Plan chooses small files to merge. It reads only the manifests that it has not seen.
-func (m *Maintainer) Plan(ctx context.Context, name string, request ledger.PlanRequest) ([]control.RewriteTask, error) {
-	loaded, view, err := m.load(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	tasks, err := m.plan(ctx, name, loaded.Stores, view, request)
-	if err != nil {
-		return nil, fmt.Errorf("table %s: %w", name, err)
-	}
-	return tasks, nil
-}
-
-func (m *Maintainer) plan(
-	ctx context.Context, name string, stores fileio.Stores, view table.Metadata, request ledger.PlanRequest,
-) ([]control.RewriteTask, error) {
-	policy, head := m.Policy(name, view), view.CurrentSnapshot()
-	if !policy.Compact || head == nil {
-		return nil, nil
-	}
-	index, err := m.indexFiles(ctx, name, stores, view, policy)
-	if err != nil {
-		return nil, err
-	}
-	var tasks []control.RewriteTask
-	p := planner{index.key.specID, policy.targetBytes, m.Now(), request}
-	for _, groups := range p.plan(index.mergeable(index.reserve)) {
-		tasks = append(tasks, control.RewriteTask{
-			Table: name, UUID: view.TableUUID().String(), SnapshotID: head.SnapshotID, Groups: groups,
-		})
-	}
-	return tasks, nil
-}
-
 // indexFiles builds the index of the current snapshot, which must exist.
 func (m *Maintainer) indexFiles(
-	ctx context.Context, name string, stores fileio.Stores, view table.Metadata, policy Policy,
+	ctx context.Context, name string, stores fileio.Stores, view table.Metadata, manifests []iceberg.ManifestFile,
+	policy Policy,
 ) (*fileIndex, error) {
 	head, spec := view.CurrentSnapshot(), view.PartitionSpec()
-	manifests, err := head.Manifests(stores.IO(ctx))
-	if err != nil {
-		return nil, fmt.Errorf("read the manifest list of snapshot %d: %w", head.SnapshotID, err)
-	}
 	partitionType := iceberg.StructType{FieldList: snapshot.PartitionFields(view, spec.ID())}
 	next := &fileIndex{
 		key: indexKey{
 			owner: m.owner(view), specID: spec.ID(), types: partitionType.String(), targetBytes: policy.targetBytes,
 			hasLineage: view.Version() >= 3, hasRowIDs: head.FirstRowID != nil,
 		},
-		fields: partitionType.FieldList, manifests: map[string]*manifestIndex{}, reserve: map[string]bool{},
+		fields: partitionType.FieldList, manifests: map[string][]dataFile{}, reserve: map[string]bool{},
 	}
 	state := m.state(name)
 	state.mu.Lock()
@@ -118,18 +74,14 @@ func (s *fileIndex) fill(
 	ctx context.Context, stores fileio.Stores, manifests []iceberg.ManifestFile, last *fileIndex, room int,
 ) error {
 	held := 0
-	isLeftOut := func(manifest iceberg.ManifestFile, before int) bool {
-		return before >= room && manifest.ManifestContent() == iceberg.ManifestContentData
-	}
 	for some := range slices.Chunk(manifests, callsAtOnce) {
-		found := make([]*manifestIndex, len(some))
+		found := make([][]dataFile, len(some))
 		var unread []int
 		known := held
 		for i, manifest := range some {
-			found[i] = last.manifests[manifest.FilePath()]
-			if found[i] != nil {
-				known += len(found[i].files)
-			} else if !isLeftOut(manifest, known) {
+			if files, cached := last.manifests[manifest.FilePath()]; cached {
+				found[i], known = files, known+len(files)
+			} else if known < room {
 				unread = append(unread, i)
 			}
 		}
@@ -143,9 +95,9 @@ func (s *fileIndex) fill(
 			return err
 		}
 		for i, manifest := range some {
-			if !isLeftOut(manifest, held) {
+			if held < room {
 				s.manifests[manifest.FilePath()], s.reserve[manifest.FilePath()] = found[i], held >= room-room/4
-				held += len(found[i].files)
+				held += len(found[i])
 			}
 		}
 	}
@@ -155,59 +107,54 @@ func (s *fileIndex) fill(
 // read indexes only the group's own data files, which are known to be Parquet with field ids and to have no sort order.
 func (s *fileIndex) read(
 	ctx context.Context, stores fileio.Stores, manifest iceberg.ManifestFile,
-) (*manifestIndex, error) {
-	found := &manifestIndex{deletes: deletes{}}
-	isData := manifest.ManifestContent() == iceberg.ManifestContentData
-	isCurrent := int(manifest.PartitionSpecID()) == s.key.specID
-	if isData && !isCurrent {
-		return found, nil
+) (found []dataFile, _ error) {
+	if int(manifest.PartitionSpecID()) != s.key.specID {
+		return nil, nil
 	}
-	projection := iceberg.ManifestEntryProjection{IncludePruningStats: !isData}
-	for entry, err := range iceberg.EntriesWithProjection(stores.IO(ctx), manifest, liveEntries, projection) {
+	entries := iceberg.EntriesWithProjection(stores.IO(ctx), manifest, liveEntries, iceberg.ManifestEntryProjection{})
+	for entry, err := range entries {
 		if err != nil {
 			return nil, err
 		}
 		file := entry.DataFile()
-		var partition string
-		if isCurrent {
-			partition, _ = snapshot.PartitionKey(file, s.fields)
-		}
-		if !isData {
-			found.deletes.add(entry, partition)
-			continue
-		}
+		values, known := snapshot.PartitionKey(file, s.fields)
 		createdMs, ours := s.key.owner.CreatedMs(file.FilePath())
-		if !ours || partition == "" || file.FileFormat() != iceberg.ParquetFile ||
+		if !ours || !known || file.FileFormat() != iceberg.ParquetFile ||
 			!isSmall(file.FileSizeBytes(), s.key.targetBytes) {
 			continue
 		}
-		small := smallFile{
-			path: file.FilePath(), partition: partition, rows: file.Count(), bytes: file.FileSizeBytes(),
-			createdMs: createdMs, sequence: max(0, entry.SequenceNum()),
+		small := dataFile{
+			path: file.FilePath(), partition: tablePartition{s.key.specID, values}, rows: file.Count(),
+			bytes: file.FileSizeBytes(), createdMs: createdMs,
 		}
 		if s.key.hasLineage {
-			small.lineage = &control.Lineage{FirstRowID: file.FirstRowID(), Sequence: small.sequence}
+			small.lineage = &control.Lineage{FirstRowID: file.FirstRowID(), Sequence: max(0, entry.SequenceNum())}
 		}
-		found.files = append(found.files, small)
+		found = append(found, small)
 	}
 	return found, nil
 }
 
-// mergeable returns the small files that are live exactly once and that no delete may apply to.
-// It skips the manifests in except.
-func (s *fileIndex) mergeable(except map[string]bool) []smallFile {
-	var files []smallFile
-	all, copies := deletes{}, map[string]int{}
-	for location, manifest := range s.manifests {
-		all.addAll(manifest.deletes)
-		for _, file := range manifest.files {
-			copies[filename.Base(file.path)]++
+func (s *fileIndex) inventory() *inventory {
+	known := &inventory{copies: map[string]int{}, untouched: s.untouched}
+	for location, files := range s.manifests {
+		for _, file := range files {
+			known.copies[filename.Base(file.path)]++
 		}
-		if !except[location] {
-			files = append(files, manifest.files...)
+		if s.reserve[location] {
+			known.reserve = append(known.reserve, files...)
+		} else {
+			known.files = append(known.files, files...)
 		}
 	}
-	return slices.DeleteFunc(files, func(file smallFile) bool {
-		return copies[filename.Base(file.path)] > 1 || all.mayApplyTo(file)
-	})
+	known.dropRepeated()
+	return known
+}
+
+func (s *fileIndex) untouched(draft snapshot.Draft) map[string]bool {
+	untouched := map[string]bool{}
+	for location, files := range s.manifests {
+		untouched[location] = !slices.ContainsFunc(files, func(file dataFile) bool { return draft.Removed[file.path] })
+	}
+	return untouched
 }

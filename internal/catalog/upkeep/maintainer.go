@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/icefence/icefence/internal/catalog/backend"
+	"github.com/icefence/icefence/internal/catalog/listing"
 	"github.com/icefence/icefence/internal/catalog/progress"
 	"github.com/icefence/icefence/internal/filename"
 	"github.com/icefence/icefence/internal/record/spec"
@@ -23,6 +24,7 @@ const warningPause = 6 * time.Hour
 // Maintainer does one group's upkeep in one catalog. It is safe for concurrent use.
 type Maintainer struct {
 	catalog  *backend.Catalog
+	listings *listing.Cache
 	writer   progress.Writer
 	settings func(table string) spec.Upkeep
 	log      zerolog.Logger
@@ -30,7 +32,8 @@ type Maintainer struct {
 	Now func() time.Time
 	// MaxCandidates bounds the files that are checked for deletion in one pass over the manifests.
 	MaxCandidates int
-	// MaxIndexedFiles bounds the small files of a table that compaction knows of. They come from the newest manifests.
+	// MaxIndexedFiles bounds the small files that compaction knows of in a table with no key and no delete files.
+	// They come from the newest manifests.
 	MaxIndexedFiles int
 
 	mu     sync.Mutex
@@ -49,14 +52,16 @@ type tableState struct {
 	pause   time.Duration
 	warned  map[string]time.Time
 	index   *fileIndex
+	spread  spreadDeletes
 }
 
 // New returns a maintainer. It starts no goroutine.
 func New(
-	catalog *backend.Catalog, writer progress.Writer, settings func(table string) spec.Upkeep, log zerolog.Logger,
+	catalog *backend.Catalog, listings *listing.Cache, writer progress.Writer, settings func(table string) spec.Upkeep,
+	log zerolog.Logger,
 ) *Maintainer {
 	return &Maintainer{
-		catalog: catalog, writer: writer, settings: settings, log: log, Now: time.Now,
+		catalog: catalog, listings: listings, writer: writer, settings: settings, log: log, Now: time.Now,
 		MaxCandidates: 100_000, MaxIndexedFiles: 100_000, tables: map[string]*tableState{},
 	}
 }

@@ -1,6 +1,7 @@
 package upkeep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/catalog/backend"
 	"github.com/icefence/icefence/internal/catalog/snapshot"
 	"github.com/icefence/icefence/internal/dest"
@@ -68,7 +70,7 @@ func (m *Maintainer) Stats(ctx context.Context, name string, forecast bool) (sta
 		}
 		stats.InGrace = len(expiredIn(records, idsOf(snapshotFilesOf(view))))
 		totals, err := snapshot.Measure(loaded.Stores.IO(ctx), view.CurrentSnapshot())
-		stats.Files, stats.Bytes = totals.DataFiles, totals.Bytes
+		stats.Files, stats.Bytes, stats.DeleteFiles = totals.DataFiles, totals.Bytes, totals.DeleteFiles
 		if err != nil || !forecast {
 			return err
 		}
@@ -80,15 +82,9 @@ func (m *Maintainer) Stats(ctx context.Context, name string, forecast bool) (sta
 func (m *Maintainer) forecast(
 	ctx context.Context, loaded backend.Table, view table.Metadata, due expiry, stats *dest.UpkeepStats,
 ) error {
-	tasks, err := m.plan(ctx, loaded.Name, loaded.Stores, view, ledger.PlanRequest{Tasks: math.MaxInt, Before: m.Now()})
-	for _, task := range tasks {
-		for _, group := range task.Groups {
-			stats.WouldWrite++
-			for _, input := range group.Inputs {
-				stats.WouldMerge, stats.WouldMergeBytes = stats.WouldMerge+1, stats.WouldMergeBytes+input.Bytes
-			}
-		}
-	}
+	all := ledger.PlanRequest{Tasks: math.MaxInt, Before: m.Now()}
+	tasks, files, err := m.plan(ctx, loaded.Name, loaded.Stores, view, all)
+	countRewrites(tasks, files, stats)
 	count := func(total *int) func([]string) error {
 		return func(locations []string) error {
 			*total += len(locations)
@@ -101,4 +97,23 @@ func (m *Maintainer) forecast(
 	return errors.Join(err,
 		m.releasedBy(ctx, loaded.Stores, h, count(&stats.WouldRelease)),
 		m.orphans(ctx, loaded, view, math.MaxInt64, count(&stats.WouldSweep)))
+}
+
+func countRewrites(tasks []control.RewriteTask, files []dataFile, stats *dest.UpkeepStats) {
+	deleted := map[string]int64{}
+	for _, file := range files {
+		deleted[file.path] = file.deleted
+	}
+	for _, task := range tasks {
+		for _, group := range task.Groups {
+			var live int64
+			for _, input := range group.Inputs {
+				stats.WouldMerge, stats.WouldMergeBytes = stats.WouldMerge+1, stats.WouldMergeBytes+input.Bytes
+				stats.WouldDrop, live = stats.WouldDrop+deleted[input.Path], live+input.Rows-deleted[input.Path]
+			}
+			if live > 0 {
+				stats.WouldWrite += 1 + int((live-1)/cmp.Or(task.FileRows, live))
+			}
+		}
+	}
 }

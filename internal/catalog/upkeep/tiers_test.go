@@ -17,7 +17,7 @@ import (
 // model is a table whose files take 20 bytes a row, and 2,000 besides.
 type model struct {
 	planner
-	files               []smallFile
+	files               []dataFile
 	made, large         int
 	ingested, rewritten int64
 }
@@ -31,8 +31,9 @@ func newModel(targetBytes int64) *model {
 
 func (m *model) add(partition string, rows int64) int64 {
 	m.made++
-	file := smallFile{
-		path: fmt.Sprint(m.made), partition: partition, rows: rows, bytes: 2000 + 20*rows, createdMs: m.now.UnixMilli(),
+	file := dataFile{
+		path: fmt.Sprint(m.made), partition: tablePartition{values: partition}, rows: rows,
+		bytes: 2000 + 20*rows, createdMs: m.now.UnixMilli(),
 	}
 	if isSmall(file.bytes, m.targetBytes) {
 		m.files = append(m.files, file)
@@ -48,7 +49,7 @@ func (m *model) compact() (tasks int) {
 			var rows int64
 			for _, input := range group.Inputs {
 				rows += input.Rows
-				m.files = slices.DeleteFunc(m.files, func(f smallFile) bool { return f.path == input.Path })
+				m.files = slices.DeleteFunc(m.files, func(f dataFile) bool { return f.path == input.Path })
 			}
 			partition, _ := json.Marshal(group.Partition)
 			m.rewritten += m.add(string(partition), rows)
@@ -124,6 +125,7 @@ func TestTasksAreBoundedAndShareNoFile(t *testing.T) {
 				partition, _ := json.Marshal([][]byte{fmt.Append(nil, i%partitions)})
 				m.add(string(partition), int64(1+i))
 				m.files[i].path += strings.Repeat("a<", pathBytes)
+				m.files[i].deletes = control.DigestOf([]string{"deletes"})
 				m.files[i].lineage = &control.Lineage{FirstRowID: new(int64(math.MaxInt64)), Sequence: math.MaxInt64}
 			}
 			seen := map[string]bool{}
@@ -146,6 +148,124 @@ func TestTasksAreBoundedAndShareNoFile(t *testing.T) {
 			if len(seen) < len(m.files)-3 {
 				t.Errorf("only %d files are planned", len(seen))
 			}
+		}
+	}
+}
+
+// keyedModel is a keyed table of format version 2 whose updates choose their keys at random.
+type keyedModel struct {
+	*model
+	keys int64
+	// largestTask is the most rows that one task has written.
+	largestTask int64
+}
+
+func (m *keyedModel) addLive(rows, live int64) {
+	m.made++
+	m.files = append(m.files, dataFile{
+		path: fmt.Sprint(m.made), rows: rows, bytes: 2000 + 20*rows, deleted: rows - live, createdMs: m.now.UnixMilli(),
+	})
+}
+
+// update commits that many updates, and deletes as many rows from each file as are expected.
+func (m *keyedModel) update(count int64) {
+	touched, winners := 1-math.Exp(-float64(count)/float64(m.keys)), int64(0)
+	for i, file := range m.files {
+		died := int64(math.Round(float64(file.liveRows()) * touched))
+		m.files[i].deleted, winners = file.deleted+died, winners+died
+	}
+	m.files = slices.DeleteFunc(m.files, func(f dataFile) bool { return f.liveRows() == 0 })
+	m.addLive(max(count, winners), winners)
+	m.ingested += count
+}
+
+func (m *keyedModel) compact() (tasks int) {
+	m.targetRows = keyedTargetRows(m.files)
+	for _, groups := range m.plan(slices.Clone(m.files)) {
+		var live int64
+		for _, input := range groups[0].Inputs {
+			i := slices.IndexFunc(m.files, func(f dataFile) bool { return f.path == input.Path })
+			live, m.files = live+m.files[i].liveRows(), slices.Delete(m.files, i, i+1)
+		}
+		m.rewritten, m.largestTask, tasks = m.rewritten+live, max(m.largestTask, live), tasks+1
+		for ; live > 0; live -= m.targetRows {
+			m.addLive(min(live, m.targetRows), min(live, m.targetRows))
+		}
+	}
+	return tasks
+}
+
+func TestRandomUpdatesLeaveFewFilesAndDeletedRowsForLittleWork(t *testing.T) {
+	for _, test := range []struct {
+		keys, perCommit, seconds int64
+		// These bound the files and the stored rows for each key, and the rows rewritten for each update.
+		files          int
+		stored, copied float64
+	}{
+		{keys: 1e6, perCommit: 3e6, seconds: 10, files: 1, stored: 1, copied: 0.34},
+		{keys: 1e6, perCommit: 1e6, seconds: 10, files: 1, stored: 1, copied: 1},
+		{keys: 1e6, perCommit: 2e4, seconds: 1, files: 15, stored: 1.5, copied: 2.5},
+		{keys: 1e7, perCommit: 1e4, seconds: 1, files: 32, stored: 1.25, copied: 5.5},
+		{keys: 5e7, perCommit: 1e4, seconds: 1, files: 80, stored: 1.25, copied: 7},
+	} {
+		m := &keyedModel{model: newModel(512 << 20), keys: test.keys}
+		for range test.keys / 1e6 {
+			m.addLive(1e6, 1e6)
+		}
+		files, stored := 0, 0.0
+		for second := test.seconds; second <= max(600, test.keys/test.perCommit); second += test.seconds {
+			m.now = m.now.Add(time.Duration(test.seconds) * time.Second)
+			m.update(test.perCommit)
+			if second%5 != 0 {
+				continue
+			}
+			for m.compact() > 0 {
+			}
+			var rows int64
+			for _, file := range m.files {
+				rows += file.rows
+			}
+			files, stored = max(files, len(m.files)), max(stored, float64(rows)/float64(test.keys))
+		}
+		copied := float64(m.rewritten) / float64(m.ingested)
+		t.Logf("%d keys, %d updates a commit: at most %d files and %.2f rows a key; %.2f rows rewritten an update",
+			test.keys, test.perCommit, files, stored, copied)
+		if files > test.files || stored > test.stored || copied > test.copied || m.largestTask > m.targetRows {
+			t.Errorf("that exceeds %+v, or a task of %d rows is too large", test, m.largestTask)
+		}
+	}
+}
+
+func TestWhenAFileIsRewrittenForItsDeletedRows(t *testing.T) {
+	for name, test := range map[string]struct {
+		deleted, othersDeleted int64
+		age                    time.Duration
+		request, skip, want    bool
+	}{
+		"below a fifth":             {deleted: 199, age: time.Hour},
+		"a fifth":                   {deleted: 200, age: ledger.YoungAge, want: true},
+		"young":                     {deleted: 900},
+		"young, and a third in all": {deleted: 200, othersDeleted: 800, want: true},
+		"all":                       {deleted: 1000, age: time.Hour, want: true},
+		"one row, on request":       {deleted: 1, request: true, want: true},
+		"no row, on request":        {request: true},
+		"no worker can":             {deleted: 500, age: time.Hour, skip: true},
+	} {
+		m := newModel(1000)
+		m.request.Tasks, m.request.SkipDeletes = 2, test.skip
+		if test.request {
+			m.request.Before = m.now
+		}
+		other := dataFile{path: "other", rows: 2000, deleted: test.othersDeleted, bytes: 1e6}
+		file := dataFile{
+			path: "file", rows: 1000, bytes: 1e6, deleted: test.deleted, deletes: "digest",
+			createdMs: m.now.Add(-test.age).UnixMilli(),
+		}
+		got := slices.ContainsFunc(m.plan([]dataFile{file, other}), func(groups []control.RewriteGroup) bool {
+			return groups[0].Inputs[0].Path == "file"
+		})
+		if got != test.want {
+			t.Errorf("%s: it is rewritten: %t", name, got)
 		}
 	}
 }

@@ -18,6 +18,10 @@ type Upkeep struct {
 	PurgeInterval time.Duration
 }
 
+// YoungAge is how long a new data file with many deleted rows may wait for its rewrite. A file that loses its rows that
+// fast costs much less to rewrite a little later.
+const YoungAge = 30 * time.Second
+
 // PlanRequest says which compaction tasks are wanted of a table.
 type PlanRequest struct {
 	// Tasks is the most tasks to plan.
@@ -26,12 +30,14 @@ type PlanRequest struct {
 	Busy []control.RewriteTask
 	// Avoid holds the paths of more files to leave alone.
 	Avoid []string
-	// Before, if set, asks for all small files older than that time to be merged, not only the files that fill a tier.
+	// SkipDeletes leaves alone the files that have deletes, since no worker could rewrite them.
+	SkipDeletes bool
+	// Before, if set, asks for all files older than that time to be rewritten if they are small or have a deleted row.
 	Before time.Time
 }
 
-// Rewrite is a finished task. Files replace its inputs, and hold all their rows except the rows that the task's filter
-// chose.
+// Rewrite is a finished task. Files replace its inputs, and hold all their rows except those that the task's
+// snapshot deletes or its filter chose.
 type Rewrite struct {
 	Task  control.RewriteTask
 	Files control.TableFiles

@@ -5,11 +5,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/status"
 )
 
-// This file decides when a table's small files are merged.
+// This file decides when a table's files are rewritten, to merge small ones and to drop deleted rows.
 
 const (
 	// planInterval spaces the plans of a table that keeps getting commits.
@@ -31,6 +32,9 @@ type compaction struct {
 	newFiles   int
 	planAt     time.Time
 	planning   bool
+	// replanAt, if set, is when a keyed table needs one more plan, for the files that were too young at
+	// its last commit.
+	replanAt time.Time
 	// unreadable is oldest first.
 	unreadable []unreadable
 }
@@ -43,6 +47,11 @@ type unreadable struct {
 }
 
 func (t *Table) countFiles(added int) {
+	if t.dest.Head().Key() != nil {
+		// Any commit may have deleted most of the table's rows, even one that added no file.
+		t.planWanted, t.replanAt = true, t.planner.Now().Add(ledger.YoungAge+planInterval)
+		return
+	}
 	t.newFiles += added
 	if t.newFiles < filesPerPlan {
 		return
@@ -54,12 +63,23 @@ func (t *Table) countFiles(added int) {
 }
 
 func (t *Table) planIsDue() bool {
-	return t.planWanted && t.dest.Head().Upkeep.Compact && !t.planning && !t.planner.Now().Before(t.planAt)
+	return (t.planWanted || t.replanIsDue()) && t.dest.Head().Upkeep.Compact && !t.planning &&
+		!t.planner.Now().Before(t.planAt)
+}
+
+func (t *Table) replanIsDue() bool {
+	return !t.replanAt.IsZero() && !t.planner.Now().Before(t.replanAt)
 }
 
 // plan returns the call that asks for at most that many tasks.
 func (t *Table) plan(tasks int) Call {
-	now, wanted := t.planner.Now(), ledger.PlanRequest{Tasks: tasks}
+	now := t.planner.Now()
+	wanted := ledger.PlanRequest{
+		Tasks: tasks, SkipDeletes: len(t.planner.Workers(control.FeatureKeyed)) == 0 && t.request.helper() == "",
+	}
+	if t.replanIsDue() {
+		t.replanAt = time.Time{}
+	}
 	for _, file := range t.unreadable {
 		if now.Before(file.until) {
 			wanted.Avoid = append(wanted.Avoid, file.path)
@@ -82,8 +102,8 @@ func (t *Table) onPlanned(result Result) {
 		t.fail(result.Err)
 		return
 	}
-	idle := t.planner.idle(t.planner.Workers(), t.request.helper())
 	for _, planned := range result.Tasks {
+		idle := t.planner.idle(t.planner.Workers(planned.Requires()...), t.request.helper())
 		if len(idle) > 0 && t.active() {
 			m := &merge{}
 			m.Task = t.assign(planned, m, &idle)
@@ -133,6 +153,9 @@ func (m *merge) Landed() {
 	}
 	// The next plan does not wait, since there may be a backlog.
 	t.failures, t.planAt = 0, p.Now()
+	if t.dest.Head().Key() != nil {
+		t.countFiles(m.Files.FileCount) // The outputs may have deletes already.
+	}
 	p.Counts.MergedFiles += int64(merged)
 	p.Counts.RewrittenBytes += m.Files.Bytes
 	if r := t.request; r != nil {
