@@ -2,8 +2,11 @@ package resolve
 
 import (
 	"flag"
+	"fmt"
 	"math/rand/v2"
 	"os"
+	"runtime"
+	"runtime/metrics"
 	"syscall"
 	"testing"
 	"time"
@@ -63,8 +66,29 @@ func awaitMerges(b *testing.B) {
 	}
 }
 
+// watchHeap reports, at the end, by how much the live heap grew at most.
+func watchHeap(b *testing.B) {
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	live := func() uint64 {
+		metrics.Read(sample)
+		return sample[0].Value.Uint64()
+	}
+	runtime.GC()
+	start, ended := live(), make(chan struct{})
+	go func() {
+		defer close(ended)
+		peak := start
+		for ; b.Context().Err() == nil; time.Sleep(50 * time.Millisecond) {
+			peak = max(peak, live())
+		}
+		b.ReportMetric(float64(peak-start)/(1<<20), "live-MiB")
+	}()
+	b.Cleanup(func() { <-ended })
+}
+
 func BenchmarkRebuild(b *testing.B) {
 	r := newLoadedRig(b)
+	watchHeap(b)
 	var used time.Duration
 	for b.Loop() {
 		start := cpu(b)
@@ -80,28 +104,31 @@ func BenchmarkRebuild(b *testing.B) {
 	b.ReportMetric(float64(used)/keys, "cpu-ns/key")
 }
 
-func BenchmarkTasksOf10000Updates(b *testing.B)   { benchmarkUpdates(b, 10_000) }
-func BenchmarkTasksOf1000000Updates(b *testing.B) { benchmarkUpdates(b, 1_000_000) }
-
-// benchmarkUpdates commits b.N tasks of random updates. Nothing is compacted, so the index keeps every dead row.
-func benchmarkUpdates(b *testing.B, updates int64) {
-	r, random := newLoadedRig(b), rand.New(rand.NewPCG(1, 1))
-	files := make([]control.File, b.N)
-	for i := range files {
-		offset := *benchKeys + int64(i)*updates
-		files[i] = r.events(updates, offset, func(int64) int64 { return random.Int64N(*benchKeys) })
-	}
+// BenchmarkUpdates commits tasks of random updates to one table.
+// Nothing is compacted, so the index keeps every dead row.
+func BenchmarkUpdates(b *testing.B) {
+	r, random, offset := newLoadedRig(b), rand.New(rand.NewPCG(1, 1)), *benchKeys
 	r.resolve(r.task())
-	awaitMerges(b)
-	b.ReportAllocs()
-	b.ResetTimer()
-	start := cpu(b)
-	for _, file := range files {
-		if counts := r.apply(file).Counts; counts.Updated != updates {
-			b.Fatalf("got %+v", counts)
-		}
+	for _, size := range []struct{ tasks, updates int64 }{{30, 10_000}, {10, 1_000_000}} {
+		b.Run(fmt.Sprint(size.updates), func(b *testing.B) {
+			files := make([]control.File, size.tasks*int64(b.N))
+			for i := range files {
+				files[i] = r.events(size.updates, offset, func(int64) int64 { return random.Int64N(*benchKeys) })
+				offset += size.updates
+			}
+			awaitMerges(b)
+			watchHeap(b)
+			b.ResetTimer()
+			start := cpu(b)
+			for _, file := range files {
+				if counts := r.apply(file).Counts; counts.Updated != size.updates {
+					b.Fatalf("got %+v", counts)
+				}
+			}
+			b.StopTimer()
+			awaitMerges(b)
+			b.ReportMetric(float64(cpu(b)-start)/float64(size.updates)/float64(len(files)), "cpu-ns/update")
+			b.ReportMetric(float64(b.Elapsed().Milliseconds())/float64(len(files)), "ms/task")
+		})
 	}
-	b.StopTimer()
-	awaitMerges(b)
-	b.ReportMetric(float64(cpu(b)-start)/float64(updates)/float64(b.N), "cpu-ns/update")
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/icefence/icefence/internal/datafile/scan"
 	"github.com/icefence/icefence/internal/dest"
 	"github.com/icefence/icefence/internal/record/column"
+	"github.com/icefence/icefence/internal/record/pipeline"
+	"github.com/icefence/icefence/internal/resolve/keyindex"
 	"github.com/icefence/icefence/internal/resolve/partial"
 	"github.com/icefence/icefence/internal/tablefmt"
 )
@@ -32,49 +34,41 @@ type columns struct {
 
 // rowColumns reads a keyed table's data files.
 func rowColumns(table dest.Table, key control.Key) (*columns, error) {
+	layout, err := column.NewLayout(table.Schema)
+	if err != nil {
+		return nil, err
+	}
 	c := &columns{table: table, open: partial.OpenFieldIDs(table.Schema)}
+	var compared []*column.Node
 	for _, id := range key.Fields {
-		field, found := table.Schema.FindFieldByID(id)
-		if !found {
+		node := layout.Node(id)
+		if node == nil {
 			return nil, fmt.Errorf("the key's column with the field id %d has been dropped; restore the schema, "+
 				"or load another table", id)
 		}
-		c.key = append(c.key, field)
+		c.key, compared = append(c.key, iceberg.NestedField{ID: id, Type: node.Type}), append(compared, node)
 	}
-	order, _ := findField(table.Schema, key.Order)
-	c.order = order.ID
-	logPosition, _ := findField(table.Schema, tablefmt.ChangePath(tablefmt.ChangeLogPosition))
-	if logPosition.Type == (iceberg.BinaryType{}) {
+	if order := pipeline.FindColumn(layout, key.Order); order != nil && key.Order != "" {
+		c.order, compared = order.ID, append(compared, order)
+	}
+	logPosition := pipeline.FindColumn(layout, tablefmt.ChangePath(tablefmt.ChangeLogPosition))
+	if logPosition != nil && logPosition.Kind == column.Binary {
 		c.logPosition = logPosition.ID
+	}
+	for _, node := range compared {
+		if node.Rep > 0 || node.Kind == column.Unsupported || node.Kind >= column.Struct {
+			return nil, fmt.Errorf("column %q of type %.100s cannot be a key or an order; choose a primitive column "+
+				"outside lists and maps", node.Path, node.Type)
+		}
+		c.meaning += fmt.Sprintf("%d %s, ", node.ID, tablefmt.Widest(node.Type))
 	}
 	if err := c.project(); err != nil {
 		return nil, err
 	}
-
-	c.meaning = fmt.Sprintf("origin %d %d %d %d, log position %d, name mapping %x", c.origin.Topic.ID,
-		c.origin.Partition.ID, c.origin.Offset.ID, c.origin.Timestamp.ID, c.logPosition,
-		hashOfText(table.Properties[scan.NameMappingKey]))
-	for _, field := range append(slices.Clone(c.key), order) {
-		if field.ID == 0 {
-			continue
-		}
-		node := c.projection.Layout.Node(field.ID)
-		if node.Rep > 0 || len(node.Children) > 0 || node.First == node.End {
-			return nil, fmt.Errorf("column %q of type %.100s cannot be a key or an order; choose a primitive column "+
-				"outside lists and maps", node.Path, node.Type)
-		}
-		c.meaning += fmt.Sprintf(", %d %s", field.ID, tablefmt.Widest(field.Type))
-	}
-	c.meaning += fmt.Sprintf(", order %d", c.order)
+	names := keyindex.HashOf([]byte(table.Properties[scan.NameMappingKey]))
+	c.meaning += fmt.Sprintf("order %d, origin %d %d %d %d, log position %d, name mapping %x", c.order,
+		c.origin.Topic.ID, c.origin.Partition.ID, c.origin.Offset.ID, c.origin.Timestamp.ID, c.logPosition, names)
 	return c, nil
-}
-
-// findField prefers a field whose name has the same case, as ingestion does.
-func findField(schema *iceberg.Schema, path string) (iceberg.NestedField, bool) {
-	if field, found := schema.FindFieldByName(path); found || path == "" {
-		return field, found
-	}
-	return schema.FindFieldByNameCaseInsensitive(path)
 }
 
 // keyFileColumns reads the key files of a keyed table's reports.

@@ -28,8 +28,6 @@ const (
 // truncateHash is the hash of every truncate. It comes before that of any key.
 var truncateHash keyindex.Hash
 
-func hashOfText(text string) keyindex.Hash { return keyindex.HashOf([]byte(text)) }
-
 // sortFiles returns a batch with an entry for each row of some files, and each file's number in it.
 // It calls counted, from several goroutines, as it reads rows.
 func (j *job) sortFiles(
@@ -93,12 +91,17 @@ type keyColumn struct {
 	scan.Cursor
 }
 
-func (r *entryReader) addRows(b *scan.Batch) error {
-	c := r.file.columns
+func (c *columns) keyOf(b *scan.Batch) []keyColumn {
 	key := make([]keyColumn, len(c.key))
 	for i, field := range c.key {
 		key[i] = keyColumn{b.Layout.Node(field.ID), b.Cursor(field.ID)}
 	}
+	return key
+}
+
+func (r *entryReader) addRows(b *scan.Batch) error {
+	c := r.file.columns
+	key := c.keyOf(b)
 	topics, partitions := b.Cursor(c.origin.Topic.ID), b.Cursor(c.origin.Partition.ID)
 	offsets, timestamps := b.Cursor(c.origin.Offset.ID), b.Cursor(c.origin.Timestamp.ID)
 	orders, logPositions, ops := b.Cursor(c.order), b.Cursor(c.logPosition), b.Cursor(c.op)

@@ -60,13 +60,14 @@ type version struct {
 	table         dest.Table
 	id            int64
 	files         []dest.DataFile
+	rolledBack    bool
 }
 
 func (v *version) Table() dest.Table { return v.table }
 func (v *version) ID() int64         { return v.id }
 
 func (v *version) Head() (ledger.Head, error) {
-	return ledger.Head{UUID: v.table.UUID, Number: v.id}, nil
+	return ledger.Head{UUID: v.table.UUID, Number: v.id, RolledBack: v.rolledBack}, nil
 }
 
 func (v *version) Files(_ context.Context, id int64) ([]dest.DataFile, error) {

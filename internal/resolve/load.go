@@ -115,7 +115,7 @@ func (j *job) loadRemembered(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if head.UUID != wanted.UUID || head.Predates(wanted) {
+		if head.UUID != wanted.UUID || head.Predates(wanted) || head.RolledBack {
 			return fmt.Errorf("the catalog does not show commit %d of the deletes table %s with UUID %.40q",
 				wanted.Number, name, wanted.UUID)
 		}

@@ -20,6 +20,7 @@ import (
 	"github.com/icefence/icefence/internal/filelist"
 	"github.com/icefence/icefence/internal/filename"
 	"github.com/icefence/icefence/internal/posdelete"
+	"github.com/icefence/icefence/internal/resolve/keyindex"
 	"github.com/icefence/icefence/internal/tablefmt"
 )
 
@@ -90,6 +91,11 @@ func TestAFailureSaysWhoIsAtFault(t *testing.T) {
 			r.remember(row{"op": tablefmt.OpTruncate})
 			task.Deletes = control.TableCommit{UUID: r.tables[deletesName].table.UUID, Number: 2}
 		}, passing, "does not show commit 2"},
+		"a deletes table that was rolled back": {func(r *rig, task *control.ResolveTask, _, _ string) {
+			r.remember(row{"op": tablefmt.OpTruncate})
+			task.Deletes = r.task().Deletes
+			r.change(deletesName, func(v *version) { v.files, v.rolledBack = nil, true })
+		}, passing, "does not show commit 1"},
 		"another table in the deletes table's place": {func(r *rig, _ *control.ResolveTask, _, _ string) {
 			r.create(deletesName, 2, schemaOf(idField))
 		}, stops, "`deletes-table`"},
@@ -178,6 +184,24 @@ func TestADeleteIsRememberedWhenItsDateKeyBecomesATimestamp(t *testing.T) {
 	file := r.dataFile(row{"day": "2024-01-02T00:00:00"}.at(0, 1, 1), row{"day": "2024-01-03T00:00:00"}.at(0, 2, 1))
 	if counts := r.apply(file).Counts; counts != (control.KeyCounts{Updated: 1, Outdated: 1}) {
 		t.Errorf("got %+v", counts)
+	}
+}
+
+// If this fails, raise the version in package keyindex, so that the indexes of earlier releases are discarded.
+func TestTheHashOfAKeyHasNotChanged(t *testing.T) {
+	r := newRig(t, 2, control.Key{Fields: []int{1, 2, 3, 4}}, worldFields(false)...)
+	c, err := rowColumns(r.table().table, r.key)
+	must(t, err)
+	input := scan.Input{File: r.dataFile(row{"n": "-1", "a": "x", "b": "", "d": "0.5"}), Limit: 1 << 20}
+	var got keyindex.Hash
+	must(t, c.projection.Read(t.Context(), input, func(b *scan.Batch) error {
+		got = (&entryReader{}).hashKey(c.keyOf(b), 0)
+		return nil
+	}))
+	hashed := "\x00" + "\x7f\xff\xff\xff\xff\xff\xff\xff" + "\x01\x00x" + "\x00\x00" +
+		"\x80" + strings.Repeat("\x00", 14) + "\x05"
+	if want := keyindex.HashOf([]byte(hashed)); got != want {
+		t.Errorf("got %x, want %x", got, want)
 	}
 }
 

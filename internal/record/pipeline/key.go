@@ -40,6 +40,11 @@ func (p path) find(root *column.Node, field func(*column.Node, string) *column.N
 	return root
 }
 
+// FindColumn returns the column that a path of the settings names, or nil.
+func FindColumn(layout *column.Layout, name string) *column.Node {
+	return path(strings.Split(name, ".")).find(layout.Root, (*column.Node).Field)
+}
+
 // keyRules is what the settings say of a keyed table.
 type keyRules struct {
 	// columns is nil for a mirror that takes them from each record's key. order is nil if arrival decides.
