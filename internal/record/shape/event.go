@@ -83,7 +83,8 @@ func (r *Rules) readEvent(tree *decode.Tree, record *Record) (event, *column.Rec
 	case !e.isEnvelope:
 		return e, r.readFlattened(tree, &e, value)
 	}
-	if e.op, recordErr = operationOf(record); recordErr != nil {
+	e.op, recordErr = operationOf(record)
+	if recordErr != nil {
 		return e, recordErr
 	}
 	e.source, e.millis = value.Field("source"), value.Field("ts_ms")

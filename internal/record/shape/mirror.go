@@ -28,7 +28,8 @@ func (r *Rules) mirrorChange(tree *decode.Tree, record *Record, plan *Plan) (Cha
 		return change, r.checkTruncate()
 	}
 	if r.key == nil {
-		if change.Key, recordErr = r.keyNames(e.key); recordErr != nil {
+		change.Key, recordErr = r.keyNames(e.key)
+		if recordErr != nil {
 			return Change{}, recordErr
 		}
 	}

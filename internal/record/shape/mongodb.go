@@ -27,7 +27,8 @@ func (r *Rules) readDocuments(tree *decode.Tree, e *event, envelope *decode.Valu
 	e.isDocument = true
 	if id := soleID(e.key); id != nil {
 		if id.Kind == decode.Text {
-			if id, recordErr = r.parseExtended(tree, "the key's id", id.Bytes); recordErr != nil {
+			id, recordErr = r.parseExtended(tree, "the key's id", id.Bytes)
+			if recordErr != nil {
 				return recordErr
 			}
 		}
@@ -35,7 +36,8 @@ func (r *Rules) readDocuments(tree *decode.Tree, e *event, envelope *decode.Valu
 	}
 	// An old document is only there to be parsed if the settings can look at it.
 	if r.key != nil || r.copies != nil {
-		if e.before, recordErr = r.parseDocument(tree, envelope, "before", e.key); recordErr != nil {
+		e.before, recordErr = r.parseDocument(tree, envelope, "before", e.key)
+		if recordErr != nil {
 			return recordErr
 		}
 	}
