@@ -35,7 +35,7 @@ func (r *Rules) mirrorChange(tree *decode.Tree, record *Record, plan *Plan) (Cha
 	}
 	typed := record.Value
 	switch {
-	case e.after != nil:
+	case e.op.image == "after":
 		recordErr = r.upsert(tree, record, &e, plan, &change)
 	case r.key == nil:
 		change.Deleted, typed = r.deletedByKey(tree, record, e.key, change.Key), record.Key

@@ -42,6 +42,7 @@ func TestAMirrorReadsEnvelopes(t *testing.T) {
 		reading{"a read", key, envelope("r", "null", row), `row {"id":1,"v":2,"_cdc":{"op":"I"}} by [id]`},
 		reading{"an update", key, envelope("u", row, row), `row {"id":1,"v":2,"_cdc":{"op":"U"}} by [id]`},
 		reading{"a delete", key, envelope("d", `{"id":0,"v":0}`, "null"), `delete {"id":1} by [id]`},
+		reading{"with a new row", key, envelope("d", row, row), `delete {"id":1} by [id]`},
 		reading{"no old row", key, envelope("d", "null", "null"), `delete {"id":1} by [id]`},
 		reading{"a tombstone", key, "", `delete {"id":1} by [id]`},
 		reading{"a truncate", "", envelope("t", "null", "null"), `truncate`},
