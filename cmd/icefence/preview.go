@@ -46,6 +46,8 @@ type previewedTable struct {
 	Exists         bool     `json:"exists"`
 	ChangedColumns []string `json:"changed_columns,omitempty"`
 	Partitions     int      `json:"partitions"`
+	// Keyed lists as many changes as Rows may have rows.
+	Keyed *preview.Keyed `json:"keyed,omitempty"`
 }
 
 func newPreviewCommand(a *app) *cobra.Command {
@@ -56,7 +58,9 @@ func newPreviewCommand(a *app) *cobra.Command {
 		Long: `Take a few records through the pipelines, and print each table's schema, partitioning and rows,
 what would be a dead letter, and an archive's objects. It writes nothing, and joins no consumer group.
 
-With a catalog, records are judged against the tables that exist. Without one, every table is new.`,
+With a catalog, records are judged against the tables that exist. Without one, every table is new.
+For a keyed table it lists the upserts, deletes and truncates, and prints the rows that they would leave
+in an empty table.`,
 		Example: `  icefence preview --brokers kafka:9092 --topic clicks --partition-by 'day(ts)'
 
   # Try a change of settings on one topic before you roll it out
@@ -81,7 +85,7 @@ With a catalog, records are judged against the tables that exist. Without one, e
 	cmd.Flags().IntVar(&options.sample.Records, "records", 100,
 		"read at most `N` records of each topic, or the first N of the file")
 	cmd.Flags().BoolVar(&options.sample.Oldest, "oldest", false, "read a topic's oldest records, not its newest")
-	cmd.Flags().Int64Var(&options.limit, "limit", 10, "print at most `N` rows of each table")
+	cmd.Flags().Int64Var(&options.limit, "limit", 10, "print at most `N` rows and changes of each table")
 	return cmd
 }
 
@@ -118,7 +122,10 @@ func (a *app) preview(ctx context.Context, options previewOptions) error {
 	}
 	shown.Notes = preview.DebeziumNotes(cfg, records)
 	for _, table := range result.Tables {
-		one := previewedTable{describeTable(table.Table), table.Exists, table.Changed, table.Partitions}
+		one := previewedTable{describeTable(table.Table), table.Exists, table.Changed, table.Partitions, table.Keyed}
+		if keyed := one.Keyed; keyed != nil {
+			keyed.Changes = keyed.Changes[:min(int64(len(keyed.Changes)), options.limit)]
+		}
 		one.RowCount = table.RowCount
 		if !table.Exists {
 			one.UUID = ""
@@ -192,6 +199,9 @@ func (a *app) printPreview(shown previewJSON, complete bool) {
 			heading += " (" + counted(table.Partitions, "partition") + ")"
 		}
 		a.printTable(heading, table.shownTable)
+		if table.Keyed != nil {
+			a.printChanges(table.Keyed)
+		}
 		rows += table.RowCount
 	}
 	for _, archive := range shown.Archives {

@@ -28,7 +28,10 @@ const (
 		"columns.types and columns.units"
 	isFlattened symptom = "the connector has removed a change's envelope; " +
 		"take ExtractNewRecordState out of its transforms, or unset unwrap"
-	isWrapped symptom = "a change is still in Debezium's envelope; set unwrap: debezium to store its row"
+	isWrapped symptom = "a change is still in Debezium's envelope; " +
+		"set mirror: debezium to keep each key's latest row, or unwrap: debezium to log every change"
+	isCompleted symptom = "Debezium did not send a large value that an update left alone; " +
+		"the mirror takes it from the key's earlier row, though this preview shows NULL"
 )
 
 type connectSchema struct {
@@ -64,10 +67,11 @@ func DebeziumNotes(cfg *config.Config, records []*kgo.Record) (notes []string) {
 		byTopic[record.Topic] = append(byTopic[record.Topic], record)
 	}
 	for topic, records := range order.Of(byTopic) {
-		var unwraps, hinted, leavesOut, makesRows bool
+		var unwraps, mirrors, hinted, leavesOut, makesRows bool
 		for _, pipeline := range cfg.PipelinesOf(topic) {
 			for _, p := range pipeline.WithOverrides() {
 				unwraps, hinted = unwraps || p.Unwrap != "", hinted || p.DebeziumDecimals != ""
+				mirrors = mirrors || p.Mirror != ""
 				leavesOut, makesRows = leavesOut || p.Columns.LeavesOut(), makesRows || !p.Archives()
 			}
 		}
@@ -76,8 +80,8 @@ func DebeziumNotes(cfg *config.Config, records []*kgo.Record) (notes []string) {
 			found.add(record.Value)
 		}
 		matters := map[symptom]bool{
-			equalsDefault: !found.sendsNull, hasPlaceholder: true, hasNoSchema: !hinted,
-			isFlattened: unwraps, isWrapped: !unwraps && makesRows,
+			equalsDefault: !found.sendsNull, hasPlaceholder: !mirrors, isCompleted: mirrors, hasNoSchema: !hinted,
+			isFlattened: unwraps, isWrapped: !unwraps && !mirrors && makesRows,
 		}
 		for one, count := range order.Of(found.records) {
 			where := ""
@@ -107,10 +111,11 @@ func (e *evidence) add(value []byte) {
 			defaulted = e.addDefaults(image, objectOf(fields["after"]))
 		}
 	}
+	partial := bytes.Contains(value, []byte("__debezium_unavailable_value")) ||
+		bytes.Contains(value, []byte("X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="))
 	for one, shown := range map[symptom]bool{
 		equalsDefault: defaulted, hasNoSchema: isChange && !typed, isFlattened: flattened, isWrapped: isChange,
-		hasPlaceholder: bytes.Contains(value, []byte("__debezium_unavailable_value")) ||
-			bytes.Contains(value, []byte("X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==")),
+		hasPlaceholder: partial, isCompleted: partial,
 	} {
 		if shown {
 			e.records[one]++

@@ -20,6 +20,7 @@ func TestNotesPointOutTheSourcesSettings(t *testing.T) {
 			`"payload":` + bare(tier) + `}`
 	}
 	unwrap := spec.Pipeline{Unwrap: spec.UnwrapDebezium}
+	mirror := spec.Pipeline{Mirror: spec.MirrorDebezium}
 	hinted, excluding := unwrap, unwrap
 	hinted.DebeziumDecimals, excluding.Columns.Exclude = spec.DecimalsPrecise, []string{"tier"}
 	for name, test := range map[string]struct {
@@ -30,13 +31,15 @@ func TestNotesPointOutTheSourcesSettings(t *testing.T) {
 		"a default": {
 			unwrap, []string{typed(`"free"`), typed(`"paid"`)}, `In 1 of the records of t ("tier"), a column`,
 		},
-		"an excluded default":  {excluding, []string{typed(`"free"`)}, "records of t, a column"},
-		"a default and NULL":   {unwrap, []string{typed(`"free"`), typed("null")}, ""},
-		"a placeholder":        {unwrap, []string{typed(`"__debezium_unavailable_value"`)}, "REPLICA IDENTITY FULL"},
-		"no schema":            {unwrap, []string{bare("1")}, "schemas.enable=true"},
-		"no schema, but hints": {hinted, []string{bare("1")}, ""},
-		"flattened":            {unwrap, []string{`{"id":1,"__deleted":"false"}`}, "ExtractNewRecordState"},
-		"not unwrapped":        {spec.Pipeline{}, []string{typed("1")}, "unwrap: debezium"},
+		"an excluded default":    {excluding, []string{typed(`"free"`)}, "records of t, a column"},
+		"a default and NULL":     {unwrap, []string{typed(`"free"`), typed("null")}, ""},
+		"a placeholder":          {unwrap, []string{typed(`"__debezium_unavailable_value"`)}, "REPLICA IDENTITY FULL"},
+		"no schema":              {unwrap, []string{bare("1")}, "schemas.enable=true"},
+		"no schema, but hints":   {hinted, []string{bare("1")}, ""},
+		"flattened":              {unwrap, []string{`{"id":1,"__deleted":"false"}`}, "ExtractNewRecordState"},
+		"not unwrapped":          {spec.Pipeline{}, []string{typed("1")}, "unwrap: debezium"},
+		"a mirror":               {mirror, []string{typed("1"), `{"id":1,"__deleted":"false"}`}, ""},
+		"a mirror's placeholder": {mirror, []string{typed(`"__debezium_unavailable_value"`)}, "the key's earlier row"},
 		"other records": {
 			spec.Pipeline{}, []string{`{"op":"c"}`, `[1]`, "\x00", `{"schema":1,"payload":2}`}, "",
 		},

@@ -27,7 +27,7 @@ import (
 
 // memoryCatalog is a catalog in memory that starts as a copy of the real one, if there is one.
 type memoryCatalog struct {
-	// real is only asked to describe and list tables. It may be nil.
+	// real is only read. It may be nil.
 	real dest.Tables
 	// mu guards the maps while the writer runs.
 	mu     sync.Mutex
@@ -85,17 +85,35 @@ func (c *memoryCatalog) Create(_ context.Context, name string, definition dest.D
 	}), nil
 }
 
-func (c *memoryCatalog) Evolve(_ context.Context, base dest.Table, schema *iceberg.Schema) (dest.Table, error) {
+func (c *memoryCatalog) Evolve(ctx context.Context, base dest.Table, schema *iceberg.Schema) (dest.Table, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	current := c.tables[base.Name]
 	if current.Schema.ID != base.Schema.ID {
 		return dest.Table{}, dest.ErrSchemaChanged
 	}
+	if _, exists := c.found[base.Name]; exists && len(schema.IdentifierFieldIDs) > len(base.Schema.IdentifierFieldIDs) {
+		if err := c.checkEmpty(ctx, base.Name); err != nil {
+			return dest.Table{}, err
+		}
+	}
 	current.Former = append(slices.Clone(current.Former), current.Schema)
 	id := slices.MaxFunc(current.Former, func(a, b *iceberg.Schema) int { return a.ID - b.ID }).ID + 1
 	current.Schema = iceberg.NewSchemaWithIdentifiers(id, schema.IdentifierFieldIDs, schema.Fields()...)
 	return c.keep(base.Name, current), nil
+}
+
+// checkEmpty refuses a key to a table with rows, as the real catalog would.
+func (c *memoryCatalog) checkEmpty(ctx context.Context, name string) error {
+	pinned, err := c.real.Pin(ctx, name)
+	if err != nil {
+		return err
+	}
+	rows, err := pinned.Count(ctx)
+	if rows > 0 {
+		return fmt.Errorf("table %s: %w", name, dest.ErrRowsWithoutKey)
+	}
+	return err
 }
 
 func (*memoryCatalog) Pin(context.Context, string) (dest.Snapshot, error) {

@@ -43,6 +43,8 @@ type Table struct {
 	RowCount   int64
 	Partitions int
 	Rows       iter.Seq2[arrow.RecordBatch, error]
+	// Keyed is set for a keyed table, whose RowCount and Rows leave out the rows that other records replace or delete.
+	Keyed *Keyed
 }
 
 // Run takes records through the pipelines. existing is the catalog, or nil if there is none.
@@ -56,18 +58,28 @@ func Run(ctx context.Context, cfg *config.Config, existing dest.Tables, records 
 	flushed, failure := dryrun.WriteTables(ctx, &withDeadLetterTables(cfg).Deployment, c, others)
 	result := Result{Dropped: flushed.Dropped}
 	failure = errors.Join(failure, result.addArchives(ctx, cfg, archived))
-	written, dead := map[string][]control.File{}, map[string]bool{}
+	written, dead, keys := map[string][]control.File{}, map[string]bool{}, map[string]*control.Key{}
 	for _, entry := range flushed.Files {
 		listed, err := c.filesOf(entry)
 		if err != nil {
 			return Result{}, err
 		}
+		listed = slices.DeleteFunc(listed, func(file control.File) bool { return file.Content == control.ContentKeys })
 		written[entry.Table], dead[entry.Table] = append(written[entry.Table], listed...), entry.DeadLetters
+		keys[entry.Table] = entry.Key
 	}
 	for name, files := range order.Of(written) {
 		rows := c.rows(ctx, name, files)
+		if cfg.IsDeletesTable(name) {
+			continue // Its keyed table lists the deletes.
+		}
 		if !dead[name] {
-			result.Tables = append(result.Tables, c.summarise(name, files, rows))
+			table := c.summarise(name, files, rows)
+			if key := keys[name]; key != nil {
+				table.Keyed = &Keyed{Order: key.Order, DeletesTable: key.Deletes}
+				failure = errors.Join(failure, table.applyKey(ctx, &cfg.Deployment, others[:flushed.Taken]))
+			}
+			result.Tables = append(result.Tables, table)
 			continue
 		}
 		groups, err := letters.Read(ctx, name,

@@ -83,6 +83,8 @@ type tableKey struct {
 	paths   []path
 	// order and logPosition are nil if the table has no such column.
 	order, logPosition *column.Node
+	// named has the latest names that isNamed accepted, which most records repeat.
+	named []string
 	// lacksOrigin and lacksOrder say that the table must gain that column before it takes a row.
 	lacksOrigin, lacksOrder bool
 }
@@ -153,7 +155,8 @@ func (k *keyRules) bindRank(key *tableKey, layout *column.Layout) error {
 		return nil
 	}
 	key.order = k.order.find(layout.Root, (*column.Node).Field)
-	switch key.lacksOrder = key.order == nil; {
+	key.lacksOrder = key.order == nil
+	switch {
 	case key.lacksOrder:
 	case key.order.Kind <= column.Boolean || key.order.Kind >= column.Struct:
 		return fmt.Errorf("order names column %q, whose type %s has no order; name a number, a time or text",
@@ -184,15 +187,24 @@ func checkKeyColumn(node *column.Node) error {
 
 // is reports whether paths name exactly the key's columns.
 func (k *tableKey) is(layout *column.Layout, paths []path) bool {
-	return len(paths) == len(k.columns) && !slices.ContainsFunc(k.columns, func(node *column.Node) bool {
-		return !slices.ContainsFunc(paths, func(p path) bool { return p.find(layout.Root, (*column.Node).Follow) == node })
-	})
+	named := make([]*column.Node, len(paths))
+	for i, p := range paths {
+		named[i] = p.find(layout.Root, (*column.Node).Follow)
+	}
+	return len(named) == len(k.columns) &&
+		!slices.ContainsFunc(k.columns, func(node *column.Node) bool { return !slices.Contains(named, node) })
 }
 
-// isNamed is [tableKey.is] for the names in a record's key. It is quick if they are in the table's order.
+// isNamed is [tableKey.is] for the names in a record's key.
 func (k *tableKey) isNamed(layout *column.Layout, names []string) bool {
-	same := func(name string, node *column.Node) bool { return name == node.Path }
-	return slices.EqualFunc(names, k.columns, same) || k.is(layout, topLevel(names))
+	if slices.Equal(names, k.named) {
+		return true
+	}
+	if !k.is(layout, topLevel(names)) {
+		return false
+	}
+	k.named = slices.Clone(names)
+	return true
 }
 
 // checkOrder refuses the open row if its order value is too long.

@@ -55,25 +55,16 @@ func (t *Table) convertChoice(choice route.Choice, partition int32, record *Reco
 
 func (t *Table) convertKeyed(partition int32, record *Record, decoded *shape.Record) conversion {
 	filtered := t.keyed.filtered == record
-	v := t.convertChange(partition, record, decoded, filtered)
-	if filtered && v.recordErr != nil {
-		switch v.recordErr.Reason {
-		case column.MissingValue, column.NotAnObject, column.NotAChange:
-			// The record was decoded and has no key, so it takes no row's place.
-			t.rows.Rollback()
-			return conversion{rowless: true}
-		default:
-		}
-	}
-	return v
-}
-
-func (t *Table) convertChange(partition int32, record *Record, decoded *shape.Record, filtered bool) conversion {
 	change, recordErr := t.shaping.Change(t.source.tree, decoded, t.plan)
+	if filtered && recordErr != nil && (recordErr.Reason == column.NotAnObject ||
+		recordErr.Reason == column.NotAChange || t.keyed.columns == nil && record.Key == nil) {
+		return conversion{rowless: true} // The record was decoded and has no key, so it takes no row's place.
+	}
 	if recordErr != nil || change.IsMarker() {
 		return conversion{recordErr: recordErr, rowless: true}
 	}
-	t.removal.order, t.removal.logPosition = t.removal.order[:0], append(t.removal.logPosition[:0], change.LogPosition...)
+	t.removal.order = t.removal.order[:0]
+	t.removal.logPosition = append(t.removal.logPosition[:0], change.LogPosition...)
 	if change.Truncates {
 		return conversion{rowless: true, truncates: true}
 	}
@@ -123,29 +114,39 @@ func (t *Table) notePaths(names []string) *column.RecordError {
 // change.Row. It leaves no open row.
 func (t *Table) convertDelete(partition int32, record *Record, decoded *shape.Record, change *shape.Change) conversion {
 	defer t.rows.Rollback()
-	fields, paths := change.Deleted, t.removal.paths
-	if fields == nil {
+	root, fields, paths := t.base.Layout.Root, change.Deleted, t.removal.paths
+	ofRow := fields == nil
+	if ofRow {
 		fields = t.underColumnNames(decoded, change.Row)
-		if t.keyed.order != nil {
-			paths = append(slices.Clip(paths), t.keyed.order)
+	}
+	key := t.pick(root, fields, paths)
+	v := conversion{rowless: true, deletes: true, recordErr: t.checkNewKey(key)}
+	if v.recordErr == nil && record.Value == nil && t.keyed.textKey {
+		v.recordErr = t.readTextKey(valueAt(key, paths[0]))
+	}
+	if v.recordErr == nil {
+		t.plan.Schemaless = change.Schemaless
+		v.lack, v.recordErr = t.plan.AppendSome(t.rows, key)
+	}
+	if v.recordErr == nil && v.lack == nil && t.key != nil {
+		v.recordErr = t.readKey()
+	}
+	switch {
+	case v.recordErr != nil && ofRow && slices.Contains(noSuchKey, v.recordErr.Reason):
+		return conversion{rowless: true}
+	case v.recordErr != nil:
+		return v
+	case ofRow && t.keyed.order != nil:
+		t.plan.Schemaless, paths = change.Schemaless, append(slices.Clip(paths), t.keyed.order)
+		var lack *schema.Sample
+		lack, v.recordErr = t.plan.AppendSome(t.rows, t.pick(root, fields, paths[len(paths)-1:]))
+		v.lack = v.lack.Merge(lack)
+		if v.recordErr == nil && v.lack == nil && t.key != nil {
+			v.recordErr = t.readOrder(partition, record)
 		}
 	}
-	fields = t.pick(t.base.Layout.Root, fields, paths)
-	v := conversion{rowless: true, deletes: true, recordErr: t.checkNewKey(fields)}
-	if v.recordErr == nil && record.Value == nil && t.keyed.textKey {
-		v.recordErr = t.readTextKey(valueAt(fields, paths[0]))
-	}
-	if v.recordErr != nil {
-		return v
-	}
-	t.plan.Schemaless = change.Schemaless
-	v.lack, v.recordErr = t.plan.AppendSome(t.rows, fields)
-	switch {
-	case v.recordErr != nil:
-	case t.key == nil:
+	if t.key == nil {
 		v.lack = t.declareDeleted(decoded, paths).Merge(v.lack)
-	case v.lack == nil:
-		v.recordErr = t.readRemoval(partition, record, change.Deleted == nil)
 	}
 	if v.recordErr == nil && v.lack != nil {
 		v.recordErr = t.base.Check(v.lack)
@@ -153,8 +154,11 @@ func (t *Table) convertDelete(partition int32, record *Record, decoded *shape.Re
 	return v
 }
 
-// readRemoval copies the key out of the open row, and the order value too if hasOrder is set.
-func (t *Table) readRemoval(partition int32, record *Record, hasOrder bool) *column.RecordError {
+// noSuchKey lists the reasons which show that no row of the table has a filtered record's key.
+var noSuchKey = []column.Reason{column.MissingValue, column.WrongType, column.OutOfRange}
+
+// readKey copies the key out of the open row.
+func (t *Table) readKey() *column.RecordError {
 	r := &t.removal
 	r.key, r.data = r.key[:0], r.data[:0]
 	for _, node := range t.key.columns {
@@ -165,13 +169,15 @@ func (t *Table) readRemoval(partition int32, record *Record, hasOrder bool) *col
 		r.data = append(r.data, value.Bytes...)
 		r.key = append(r.key, column.Value{Num: value.Num, Bytes: r.data[len(r.data)-len(value.Bytes):]})
 	}
-	if !hasOrder || t.key.order == nil {
-		return nil
-	}
+	return nil
+}
+
+// readOrder copies the order value out of the open row. The order column may be part of the origin column.
+func (t *Table) readOrder(partition int32, record *Record) *column.RecordError {
 	if recordErr := t.origin.append(t.rows, partition, record); recordErr != nil {
 		return recordErr
 	}
-	r.order = t.key.appendOrder(r.order, t.rows)
+	t.removal.order = t.key.appendOrder(t.removal.order, t.rows)
 	return t.key.checkOrder(t.rows)
 }
 
@@ -222,7 +228,8 @@ func (t *Table) pick(node *column.Node, object *decode.Value, paths []path) *dec
 		var inner []path
 		for _, p := range paths {
 			if strings.EqualFold(p[0], member.Name) || own != nil && own == follow(p[0]) {
-				if whole = whole || len(p) == 1; !whole {
+				whole = whole || len(p) == 1
+				if !whole {
 					inner = append(inner, p[1:])
 				}
 			} else if len(p) > 1 && strings.EqualFold(p.String(), member.Name) {

@@ -22,6 +22,8 @@ type Written struct {
 	Files []control.TableFiles
 	// Dropped counts the records that a rule kept out of every destination.
 	Dropped int64
+	// Taken counts the records that were read.
+	Taken int
 }
 
 // WriteTables writes records to tables as a worker would.
@@ -70,7 +72,7 @@ func (w *Written) add(ctx context.Context, writer sink.Writer, batch pipeline.Ba
 	for len(batch.Records) > 0 && err == nil {
 		err = retry(ctx, func() error {
 			n, err := sink.Write(ctx, writer, batch)
-			batch.Records = batch.Records[n:]
+			batch.Records, w.Taken = batch.Records[n:], w.Taken+n
 			return err
 		})
 		if len(batch.Records) == 0 || err != nil {

@@ -72,6 +72,7 @@ func BenchmarkJSONToParquet(b *testing.B) {
 		change func(*spec.Deployment)
 	}{
 		{"plain", partitionBy()}, {"partitioned", partitionBy("day", "ts", "bucket[16]", "user_id")},
+		{"keyed", keyedBy("user_id")},
 		{"shaped", withColumns(spec.Columns{Rename: texts{"geo.city": "town"}})},
 		{"filtered", rule(func(p *spec.Pipeline) { p.DropIf = `value.quantity > 9` })},
 	} {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"sync"
 	"testing"
@@ -178,6 +179,12 @@ func (c *memoryCatalog) Create(ctx context.Context, name string, definition dest
 	}
 	c.put(name, fresh, definition.Properties, fields...)
 	return c.tables[name], nil
+}
+
+func (c *memoryCatalog) List(ctx context.Context, prefix string) ([]string, error) {
+	defer c.mu.Unlock()
+	err := c.call(ctx, "list "+prefix)
+	return slices.Sorted(maps.Keys(c.tables)), err
 }
 
 func (c *memoryCatalog) put(

@@ -40,7 +40,8 @@ func (r *rig) keyedBatch(records ...string) pipeline.Batch {
 }
 
 func bytesOrNil(text string) []byte {
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return nil
 	}
 	return []byte(text)
@@ -60,7 +61,7 @@ func (r *rig) removals(flushed sink.Flushed, table string) (found []string) {
 			continue
 		}
 		for _, one := range r.read(file) {
-			found = append(found, fmt.Sprintf("%v %v %s", one["op"], one["key"], pick([]row{one}, "_kafka", "offset")[0]))
+			found = append(found, fmt.Sprint(one["op"], " ", one["key"], " ", one["_kafka"].(row)["offset"]))
 		}
 	}
 	return found
@@ -180,14 +181,15 @@ func TestAFilteredRowDeletesItsKey(t *testing.T) {
 		p.When, p.DropIf, p.Order = `value.open`, `"hide" in headers`, "version"
 	}))
 	batch := r.keyedBatch(`=> {"id":1,"version":5,"open":false,"junk":1}`, `=> {"id":2,"version":1,"open":true}`,
-		`=> {"open":false}`, `3 =>`, `=> {"id":4,"version":1,"open":true}`, `=> {"id":5,"open":false`)
+		`=> {"open":false}`, `3 =>`, `=> {"id":4,"version":1,"open":true}`, `=> {"id":5,"open":false`,
+		`=> {"id":"of another kind","open":false}`, `=> {"id":6,"version":"bad","open":false}`)
 	batch.Records[4].Headers = []pipeline.Header{{Key: "hide", Value: []byte("1")}}
 	r.writeBatch(batch)
 	flushed := r.flush()
 	r.wantRemovals(flushed, "D map[id:1] 0", "D map[id:3] 3", "D map[id:4] 4")
 	wantTexts(t, r.upserts(flushed, "id"), "2")
-	wantTexts(t, pick(r.rowsOf(flushed, dead), "reason"), "malformed")
-	if _, has := r.catalog.tables[events].Schema.FindFieldByName("junk"); has || flushed.Dropped != 1 {
+	wantTexts(t, pick(r.rowsOf(flushed, dead), "reason"), "malformed", "wrong_type")
+	if _, has := r.catalog.tables[events].Schema.FindFieldByName("junk"); has || flushed.Dropped != 2 {
 		t.Errorf("a filtered row added a column: %t; %d records were dropped", has, flushed.Dropped)
 	}
 	wantTexts(t, pick(r.rowsOf(flushed, deletes), "order_value"),
@@ -261,7 +263,10 @@ func TestATableThatCannotBeKeyedStopsTheTopic(t *testing.T) {
 		`its identifier fields are "nr", and key is "id"`: func(r *rig, _ *spec.Pipeline) {
 			r.catalog.put(events, withIdentifiers(flatSchema(t, "nr", "long"), 1), nil)
 		},
-		"not floating-point": func(r *rig, p *spec.Pipeline) { r.catalog.put(events, plain, nil); p.Key = []string{"v"} },
+		"not floating-point": func(r *rig, p *spec.Pipeline) {
+			r.catalog.put(events, plain, nil)
+			p.Key = []string{"v"}
+		},
 		"needs the column _kafka": func(r *rig, p *spec.Pipeline) {
 			r.catalog.put(events, withIdentifiers(plain, 1), nil)
 			p.Columns.Evolve = false
@@ -331,4 +336,59 @@ func TestARecordThatCannotDescribeItsTableWaits(t *testing.T) {
 	r = newRig(t, keyedBy("id"), rule(func(p *spec.Pipeline) { p.Columns.Evolve = false }))
 	_, err = sink.Write(t.Context(), r, r.keyedBatch(`1 =>`))
 	wantError(t, err, pipeline.ErrStop, "it waits for a row")
+}
+
+func TestADeleteCreatesItsTableFromItsSchemas(t *testing.T) {
+	const (
+		id     = `{"field":"id","type":"int32"}`
+		key    = `{"schema":{"type":"struct","fields":[` + id + `]},"payload":{"id":1}}`
+		image  = `"type":"struct","optional":true,"fields":[` + id + `,{"field":"v","type":"string"}]`
+		remove = `{"schema":{"type":"struct","fields":[{"field":"op","type":"string"},{"field":"before",` + image +
+			`},{"field":"after",` + image + `}]},"payload":{"op":"d","before":{"id":1,"v":""},"after":null}}`
+	)
+	connect := rule(func(p *spec.Pipeline) { p.Format, p.KeyFormat = spec.FormatConnectJSON, spec.FormatConnectJSON })
+	for _, c := range []struct {
+		mode        func(*spec.Deployment)
+		value, want string
+	}{{keyedBy("id"), "", "{id!:int}"}, {mirrored, "", "{id!:int}"}, {mirrored, remove, "{id!:int v:string _cdc:"}} {
+		r := newRig(t, c.mode, connect)
+		r.wantRemovals(r.send(key+" => "+c.value), "D map[id:1] 0")
+		if got := r.outlineOf(events); !strings.HasPrefix(got, c.want) {
+			t.Errorf("got the columns %s, want %s", got, c.want)
+		}
+	}
+}
+
+func TestATombstoneReachesTheTableThatItsKeyNames(t *testing.T) {
+	r := newRig(t, keyedBy("id"), jsonKeys,
+		rule(func(p *spec.Pipeline) { p.Table, p.Limits.Tables = "db.{key.of}", 2 }))
+	flushed := r.send(`{"of":"a","id":1} => {"id":1}`, `{"of":"a","id":1} =>`, `{"of":"a_dead_letters","id":2} =>`)
+	var got []string
+	for _, summary := range flushed.Tables {
+		got = append(got, fmt.Sprint(summary.Table, " ", summary.Rows, " ", summary.FileCount))
+	}
+	wantTexts(t, got, "db.a 1 2", "db.a_dead_letters 0 1", "db_deletes.a 1 1", "db_deletes.a_dead_letters 1 1")
+}
+
+func TestAllCoresShareOneKeyFile(t *testing.T) {
+	const partitions, each = 4, 4000
+	r := newRig(t, keyedBy("id"))
+	r.useCores(partitions)
+	r.send(`=> {"id":0}`, `0 =>`)
+	var batches []pipeline.Batch
+	for partition := range int32(partitions) {
+		batch := r.keyedBatch(slices.Repeat([]string{`=> {"id":7}`, `7 =>`}, each/2)...)
+		batch.Partition = partition
+		batches = append(batches, batch)
+	}
+	for _, outcome := range r.Take(batches) {
+		if outcome.Err != nil || outcome.Taken != each {
+			t.Fatalf("got %+v", outcome)
+		}
+	}
+	flushed := r.flush()
+	equal(t, "rows, deletes in the key file and in the table, and files",
+		[]int{len(r.upserts(flushed, "id")), len(r.removals(flushed, events)), len(r.removals(flushed, deletes)),
+			flushed.Tables[0].FileCount},
+		[]int{partitions * each / 2, partitions * each / 2, partitions * each / 2, 2})
 }
