@@ -20,6 +20,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/apache/iceberg-go/puffin"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/icefence/icefence/control"
@@ -120,6 +121,19 @@ func TestArrowReadsAPositionDeleteFile(t *testing.T) {
 	}
 }
 
+func TestEachVectorIsShorterThanTheRoomThatTheNextTakes(t *testing.T) {
+	files := write(t, 3, append(shapes(), roaring64.BitmapOf(1), roaring64.BitmapOf(2), roaring64.BitmapOf(3))...)
+	blobs := get(puffin.NewReader(bytes.NewReader(get(os.ReadFile(files[0].Deletes[0].Path))))).Blobs()
+	if len(blobs) != len(files) {
+		t.Fatalf("the footer has %d vectors, want %d", len(blobs), len(files))
+	}
+	for i, next := range blobs[1:] {
+		if room := next.Offset + next.Length - blobs[i].Offset - blobs[i].Length; room <= blobs[i].Length {
+			t.Errorf("DuckDB could extend its read of %d bytes over the next %d", blobs[i].Length, room)
+		}
+	}
+}
+
 // byArrow encodes a position delete file as another engine would. A negative position stands for NULL.
 func byArrow(paths []string, positions []int64) []byte {
 	schema := get(table.SchemaToArrowSchema(fileSchema, nil, true, false))
@@ -210,10 +224,10 @@ func BenchmarkEncode(b *testing.B) {
 		builder.Field(0).(*array.StringBuilder).Append(path)
 		builder.Field(1).(*array.Int64Builder).Append(int64(position))
 	}
-	batch, file := builder.NewRecordBatch(), &control.File{ReferencedDataFile: path}
+	batch := builder.NewRecordBatch()
 	for name, encode := range map[string]func(*bytes.Buffer){
 		"parquet": func(out *bytes.Buffer) { get(0, datafile.WritePositionDeletes(out, path, positions)) },
-		"vector":  func(out *bytes.Buffer) { get(0, (&Writer{content: out}).addVector(file, positions)) },
+		"vector":  func(out *bytes.Buffer) { out.Write(get(encodeVector(positions))) },
 		"arrow":   func(out *bytes.Buffer) { out.Write(encodeBatch(batch)) },
 	} {
 		b.Run(name, func(b *testing.B) {

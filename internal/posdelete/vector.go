@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -17,42 +19,62 @@ import (
 	"github.com/icefence/icefence/internal/store"
 )
 
-// rowPositionFieldID is the metadata column _pos. Iceberg's Java library names it as the field of a vector.
-const rowPositionFieldID = 2147483645
+const (
+	puffinMagic = "PFA1"
+	// rowPositionFieldID is the metadata column _pos. Iceberg's Java library names it as the field of a vector.
+	rowPositionFieldID = 2147483645
+)
 
-// addVector appends a deletion vector to the open Puffin file, and records its place in file.
-func (w *Writer) addVector(file *control.File, positions *roaring64.Bitmap) error {
+// vector is an encoded deletion vector, and its description.
+type vector struct {
+	file *control.File
+	blob []byte
+}
+
+func encodeVector(positions *roaring64.Bitmap) ([]byte, error) {
 	// Both libraries have Roaring's portable format, which converts faster than the positions one by one.
 	portable, err := positions.ToBytes()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	vector, err := dv.DeserializeRoaringPositionBitmap(portable)
+	bitmap, err := dv.DeserializeRoaringPositionBitmap(portable)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	blob, err := dv.SerializeDV(vector)
+	return dv.SerializeDV(bitmap)
+}
+
+// encodePuffin returns a Puffin file of some vectors, and records the place of each in its description.
+//
+// The layout avoids a fault of DuckDB 1.5. Its cache extends a read over the bytes up to the next cached range, unless
+// they outnumber the read's own, and then takes the first vector of that range for any other in it. So the vectors are
+// in order of size, with a spare byte between two of equal size. The library's writer cannot leave that byte.
+func encodePuffin(vectors []vector) ([]byte, error) {
+	slices.SortStableFunc(vectors, func(a, b vector) int { return len(a.blob) - len(b.blob) })
+	content, footer := []byte(puffinMagic), puffin.Footer{Properties: map[string]string{puffin.CreatedBy: "icefence"}}
+	for i, v := range vectors {
+		if i > 0 && len(v.blob) == len(vectors[i-1].blob) {
+			content = append(content, 0)
+		}
+		v.file.ContentOffset, v.file.ContentBytes = int64(len(content)), int64(len(v.blob))
+		content = append(content, v.blob...)
+		const inherited = -1
+		footer.Blobs = append(footer.Blobs, puffin.BlobMetadata{
+			Type: puffin.BlobTypeDeletionVector, Fields: []int32{rowPositionFieldID}, SnapshotID: inherited,
+			SequenceNumber: inherited, Offset: v.file.ContentOffset, Length: v.file.ContentBytes,
+			Properties: map[string]string{
+				"referenced-data-file": v.file.ReferencedDataFile, "cardinality": strconv.FormatInt(v.file.Rows, 10),
+			},
+		})
+	}
+	payload, err := json.Marshal(footer)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if w.vectors == nil {
-		if w.vectors, err = puffin.NewWriter(w.content); err != nil {
-			return err
-		}
-		if err := w.vectors.SetCreatedBy("icefence"); err != nil {
-			return err
-		}
-	}
-	const inherited = -1
-	place, err := w.vectors.AddBlob(puffin.BlobMetadataInput{
-		Type: puffin.BlobTypeDeletionVector, SnapshotID: inherited, SequenceNumber: inherited,
-		Fields: []int32{rowPositionFieldID},
-		Properties: map[string]string{
-			"referenced-data-file": file.ReferencedDataFile, "cardinality": strconv.FormatInt(file.Rows, 10),
-		},
-	}, blob)
-	file.ContentOffset, file.ContentBytes = place.Offset, place.Length
-	return err
+	content = append(append(content, puffinMagic...), payload...)
+	content = binary.LittleEndian.AppendUint32(content, uint32(len(payload)))
+	const noFlags = 0
+	return append(binary.LittleEndian.AppendUint32(content, noFlags), puffinMagic...), nil
 }
 
 // readVectors returns the positions of each use of one Puffin file, by data file.
@@ -89,12 +111,12 @@ func readVector(from io.ReaderAt, file control.File) (*roaring64.Bitmap, error) 
 	if _, err := io.ReadFull(io.NewSectionReader(from, file.ContentOffset, file.ContentBytes), blob); err != nil {
 		return nil, err
 	}
-	vector, err := dv.DeserializeDV(blob, file.Rows)
+	bitmap, err := dv.DeserializeDV(blob, file.Rows)
 	if err != nil {
 		return nil, err
 	}
 	var portable bytes.Buffer
-	if err := vector.Serialize(&portable); err != nil {
+	if err := bitmap.Serialize(&portable); err != nil {
 		return nil, err
 	}
 	positions := roaring64.New()

@@ -8,7 +8,6 @@ import (
 	"fmt"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
-	"github.com/apache/iceberg-go/puffin"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/icefence/icefence/control"
@@ -34,23 +33,21 @@ type Writer struct {
 	uploads errgroup.Group
 	files   []*control.File
 
-	// content is the file that is being encoded, and pending describes what it holds so far.
-	content *bytes.Buffer
-	pending []*control.File
-	// vectors writes to content. It is nil unless a Puffin file is open.
-	vectors *puffin.Writer
+	// vectors holds those of the next Puffin file, and vectorBytes their size.
+	vectors     []vector
+	vectorBytes int
 }
 
 // NewWriter returns a writer of the kind of delete file that the table's format version takes.
 func NewWriter(ctx context.Context, set *fileset.Set, table *dest.Table) *Writer {
-	w := &Writer{ctx: ctx, set: set, table: table, content: &bytes.Buffer{}}
+	w := &Writer{ctx: ctx, set: set, table: table}
 	w.uploads.SetLimit(filesAtOnce)
 	return w
 }
 
 // Add writes all the deleted positions of a data file, and keeps no reference to them. It writes nothing if there are
 // none. The upload goes on in the background.
-func (w *Writer) Add(dataFile control.File, positions *roaring64.Bitmap) (err error) {
+func (w *Writer) Add(dataFile control.File, positions *roaring64.Bitmap) error {
 	if positions.IsEmpty() {
 		return nil
 	}
@@ -58,36 +55,53 @@ func (w *Writer) Add(dataFile control.File, positions *roaring64.Bitmap) (err er
 		Content: control.ContentPositionDeletes, SchemaID: dataFile.SchemaID, SpecID: dataFile.SpecID,
 		Partition: dataFile.Partition, Rows: int64(positions.GetCardinality()), ReferencedDataFile: dataFile.Path,
 	}
+	add := w.addParquet
 	if w.table.FormatVersion >= 3 {
-		err = w.addVector(file, positions)
-	} else {
-		err = datafile.WritePositionDeletes(w.content, dataFile.Path, positions)
+		add = w.addVector
 	}
-	if err != nil {
+	if err := add(file, positions); err != nil {
 		return fmt.Errorf("encode the deletes of %.300q: %w", dataFile.Path, err)
 	}
-	w.files, w.pending = append(w.files, file), append(w.pending, file)
-	if w.vectors == nil || w.content.Len() >= puffinBytes || len(w.pending) >= puffinVectors {
-		w.endFile()
+	w.files = append(w.files, file)
+	return nil
+}
+
+func (w *Writer) addParquet(file *control.File, positions *roaring64.Bitmap) error {
+	var content bytes.Buffer
+	if err := datafile.WritePositionDeletes(&content, file.ReferencedDataFile, positions); err != nil {
+		return err
+	}
+	w.uploads.Go(func() (err error) {
+		file.Bytes = int64(content.Len())
+		file.Path, err = w.set.Put(w.ctx, w.table, ".parquet", content.Bytes())
+		return err
+	})
+	return nil
+}
+
+func (w *Writer) addVector(file *control.File, positions *roaring64.Bitmap) error {
+	blob, err := encodeVector(positions)
+	if err != nil {
+		return err
+	}
+	w.vectors, w.vectorBytes = append(w.vectors, vector{file, blob}), w.vectorBytes+len(blob)
+	if w.vectorBytes >= puffinBytes || len(w.vectors) >= puffinVectors {
+		w.endPuffin()
 	}
 	return nil
 }
 
-// endFile starts to upload the file that is being encoded.
-func (w *Writer) endFile() {
-	content, files, vectors := w.content, w.pending, w.vectors
-	w.content, w.pending, w.vectors = &bytes.Buffer{}, nil, nil
+func (w *Writer) endPuffin() {
+	vectors := w.vectors
+	w.vectors, w.vectorBytes = nil, 0
 	w.uploads.Go(func() error {
-		extension := ".parquet"
-		if vectors != nil {
-			extension = ".puffin"
-			if err := vectors.Finish(); err != nil {
-				return err
-			}
+		content, err := encodePuffin(vectors)
+		if err != nil {
+			return err
 		}
-		location, err := w.set.Put(w.ctx, w.table, extension, content.Bytes())
-		for _, file := range files {
-			file.Path, file.Bytes = location, int64(content.Len())
+		location, err := w.set.Put(w.ctx, w.table, ".puffin", content)
+		for _, v := range vectors {
+			v.file.Path, v.file.Bytes = location, int64(len(content))
 		}
 		return err
 	})
@@ -96,8 +110,8 @@ func (w *Writer) endFile() {
 // Finish waits until the files are durable, and lists them in the set. It returns them in the order of the calls to
 // Add.
 func (w *Writer) Finish() ([]control.File, error) {
-	if len(w.pending) > 0 {
-		w.endFile()
+	if len(w.vectors) > 0 {
+		w.endPuffin()
 	}
 	if err := w.uploads.Wait(); err != nil {
 		return nil, err
