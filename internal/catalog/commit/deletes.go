@@ -17,7 +17,7 @@ type vectorID struct {
 }
 
 // deleteFile checks the description of a position delete file or a deletion vector by itself, and returns its entry.
-func (r *resolver) deleteFile(file control.File) (iceberg.DataFile, error) {
+func (r *validator) deleteFile(file control.File) (iceberg.DataFile, error) {
 	if err := r.claimDeletes(file); err != nil {
 		return nil, err
 	}
@@ -32,8 +32,8 @@ func (r *resolver) deleteFile(file control.File) (iceberg.DataFile, error) {
 	return entry, nil
 }
 
-// claimDeletes is [resolver.claim], except that many vectors may be in one Puffin file.
-func (r *resolver) claimDeletes(file control.File) error {
+// claimDeletes is [validator.claim], except that many vectors may be in one Puffin file.
+func (r *validator) claimDeletes(file control.File) error {
 	if file.ContentBytes == 0 {
 		return r.claim(file.Path)
 	}

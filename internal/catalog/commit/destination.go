@@ -130,7 +130,7 @@ func (d Destination) Swap(ctx context.Context, name string, head ledger.Head, ch
 		return fmt.Errorf("table %s: %w", name, err)
 	}
 	commit := d.describe(change, head.Number+1)
-	files := newResolver(parent.Stores, parent.Meta, parent.Owner, base.cutoffMs)
+	files := newValidator(parent.Stores, parent.Meta, parent.Owner, base.cutoffMs)
 	var draft snapshot.Draft
 	if change.State.Key != nil {
 		draft, commit.Keyed, err = d.draftOfKeyed(ctx, base, files, change)
@@ -176,13 +176,13 @@ func (d Destination) Swap(ctx context.Context, name string, head ledger.Head, ch
 }
 
 func (d Destination) draftOf(
-	ctx context.Context, base *version, files *resolver, steps []ledger.Step,
+	ctx context.Context, base *version, files *validator, steps []ledger.Step,
 ) (snapshot.Draft, error) {
 	var draft snapshot.Draft
 	for _, step := range steps {
 		switch {
 		case step.Append != nil:
-			draft.Later = append(draft.Later, files.resolve(ctx, step.Append.Files))
+			draft.Later = append(draft.Later, files.dataFiles(ctx, step.Append.Files))
 		case step.Resolution != nil:
 			return snapshot.Draft{}, errors.New("a resolution must be the last step of a keyed table's change")
 		case len(steps) > 1:

@@ -31,8 +31,8 @@ func badFiles(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ledger.ErrBadFiles, fmt.Errorf(format, args...))
 }
 
-// resolver validates the files of one change, since anyone who can write to the control topic can send a report.
-type resolver struct {
+// validator checks the files of one change, since anyone who can write to the control topic can send a report.
+type validator struct {
 	stores fileio.Stores
 	meta   table.Metadata
 	folder string
@@ -48,17 +48,17 @@ type resolver struct {
 	takesKeyFiles bool
 }
 
-func newResolver(stores fileio.Stores, meta table.Metadata, owner filename.Owner, cutoffMs int64) *resolver {
-	return &resolver{
+func newValidator(stores fileio.Stores, meta table.Metadata, owner filename.Owner, cutoffMs int64) *validator {
+	return &validator{
 		stores: stores, meta: meta, folder: fileio.DataLocation(meta) + "/", owner: owner, cutoffMs: cutoffMs,
 		named: map[string]bool{}, layouts: map[layoutID]*layout{},
 		puffinBytes: map[string]int64{}, vectors: map[vectorID]bool{},
 	}
 }
 
-// resolve validates and yields the data files one by one, since a list may be too long to hold. An error ends the
+// dataFiles validates and yields the data files one by one, since a list may be too long to hold. An error ends the
 // sequence, and invalidates all the files that were yielded before it.
-func (r *resolver) resolve(ctx context.Context, files control.TableFiles) iter.Seq2[iceberg.DataFile, error] {
+func (r *validator) dataFiles(ctx context.Context, files control.TableFiles) iter.Seq2[iceberg.DataFile, error] {
 	return func(yield func(iceberg.DataFile, error) bool) {
 		for file, err := range r.counted(ctx, files) {
 			var dataFile iceberg.DataFile
@@ -77,7 +77,7 @@ func (r *resolver) resolve(ctx context.Context, files control.TableFiles) iter.S
 }
 
 // counted yields the listed files, and ends with an error if they do not add up to their totals.
-func (r *resolver) counted(ctx context.Context, files control.TableFiles) iter.Seq2[control.File, error] {
+func (r *validator) counted(ctx context.Context, files control.TableFiles) iter.Seq2[control.File, error] {
 	return func(yield func(control.File, error) bool) {
 		var count int
 		var rows, bytes int64
@@ -101,7 +101,7 @@ func (r *resolver) counted(ctx context.Context, files control.TableFiles) iter.S
 	}
 }
 
-func (r *resolver) listed(ctx context.Context, files control.TableFiles) iter.Seq2[control.File, error] {
+func (r *validator) listed(ctx context.Context, files control.TableFiles) iter.Seq2[control.File, error] {
 	return func(yield func(control.File, error) bool) {
 		var err error
 		switch uuid := r.meta.TableUUID().String(); {
@@ -124,7 +124,7 @@ func (r *resolver) listed(ctx context.Context, files control.TableFiles) iter.Se
 
 // claim accepts a path that is under the data location and new in this change.
 // It requires a clean path, so that two spellings cannot name one file.
-func (r *resolver) claim(path string) error {
+func (r *validator) claim(path string) error {
 	rest, inside := strings.CutPrefix(path, r.folder)
 	if !inside || rest == "." || !fs.ValidPath(rest) || strings.ContainsFunc(rest, unicode.IsControl) {
 		return badFiles("%.300q is not a plain path under the table's data location %s", path, r.folder)
@@ -141,7 +141,7 @@ func (r *resolver) claim(path string) error {
 	return nil
 }
 
-func (r *resolver) readList(ctx context.Context, path string, yield func(control.File, error) bool) error {
+func (r *validator) readList(ctx context.Context, path string, yield func(control.File, error) bool) error {
 	if err := r.claim(path); err != nil {
 		return err
 	}
@@ -170,7 +170,7 @@ func (r *resolver) readList(ctx context.Context, path string, yield func(control
 	return nil
 }
 
-func (r *resolver) dataFile(file control.File) (iceberg.DataFile, error) {
+func (r *validator) dataFile(file control.File) (iceberg.DataFile, error) {
 	if err := r.claim(file.Path); err != nil {
 		return nil, err
 	}
@@ -192,7 +192,7 @@ func (r *resolver) dataFile(file control.File) (iceberg.DataFile, error) {
 	return dataFile, nil
 }
 
-func (r *resolver) layoutOf(file control.File) (*layout, error) {
+func (r *validator) layoutOf(file control.File) (*layout, error) {
 	id := layoutID{file.SchemaID, file.SpecID}
 	if r.layouts[id] == nil {
 		found, err := findLayout(r.meta, id)
@@ -205,7 +205,7 @@ func (r *resolver) layoutOf(file control.File) (*layout, error) {
 }
 
 // partitionOf returns the partition values of a checked file, as a listing of the table would.
-func (r *resolver) partitionOf(file iceberg.DataFile) [][]byte {
+func (r *validator) partitionOf(file iceberg.DataFile) [][]byte {
 	values, _ := snapshot.PartitionValues(file, snapshot.PartitionFields(r.meta, int(file.SpecID())))
 	return values
 }

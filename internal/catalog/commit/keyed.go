@@ -19,7 +19,7 @@ import (
 // draftOfKeyed is [Destination.draftOf] for a keyed table. For a change that may delete rows, it also returns what an
 // audit needs to know of it.
 func (d Destination) draftOfKeyed(
-	ctx context.Context, base *version, files *resolver, change ledger.Change,
+	ctx context.Context, base *version, files *validator, change ledger.Change,
 ) (snapshot.Draft, *progress.Keyed, error) {
 	steps := change.Steps
 	var last ledger.Step

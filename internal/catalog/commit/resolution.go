@@ -27,7 +27,7 @@ func badResolution(cause error) error {
 
 // resolution checks a resolver's answer against the snapshot and the reports that it is committed with.
 type resolution struct {
-	files *resolver
+	files *validator
 	live  *listing.Listing
 	draft snapshot.Draft
 	// completed holds the data files that the resolver wrote.
@@ -41,10 +41,10 @@ type resolution struct {
 
 // draftOfUpdates adds the reports' data files to a keyed table, and applies their resolution.
 func draftOfUpdates(
-	ctx context.Context, reported *resolver, live *listing.Listing, reports []ledger.Step, answer control.TableFiles,
+	ctx context.Context, reported *validator, live *listing.Listing, reports []ledger.Step, answer control.TableFiles,
 ) (snapshot.Draft, error) {
 	r := &resolution{
-		files: newResolver(reported.stores, reported.meta, reported.owner, reported.cutoffMs), live: live,
+		files: newValidator(reported.stores, reported.meta, reported.owner, reported.cutoffMs), live: live,
 		touched: map[string]bool{}, awaited: map[string]iceberg.DataFile{},
 		draft: snapshot.Draft{Removed: map[string]bool{}},
 	}
@@ -61,7 +61,7 @@ func draftOfUpdates(
 		if step.Append == nil {
 			return snapshot.Draft{}, errors.New("only appends may come before a resolution")
 		}
-		r.draft.Later = append(r.draft.Later, r.surviving(reported.resolve(ctx, step.Append.Files)))
+		r.draft.Later = append(r.draft.Later, r.surviving(reported.dataFiles(ctx, step.Append.Files)))
 	}
 	r.draft.Later = append(r.draft.Later, r.last)
 	r.draft.Untouched = live.Untouched(r.draft)

@@ -38,7 +38,7 @@ var errMissingColumn = errors.New("its outputs lack a column")
 // draftOfCompaction replaces a task's inputs by a worker's outputs, which must have the same rows. The rows that were
 // deleted from the inputs meanwhile are deleted from the outputs in the same snapshot.
 func (d Destination) draftOfCompaction(
-	ctx context.Context, base *version, files *resolver, result ledger.Rewrite,
+	ctx context.Context, base *version, files *validator, result ledger.Rewrite,
 ) (snapshot.Draft, error) {
 	outputs, err := files.outputsOf(ctx, result)
 	if err != nil {
@@ -57,7 +57,7 @@ func (d Destination) draftOfCompaction(
 }
 
 // writeDeletes writes the delete files of a compaction's outputs. They become orphans if the commit does not land.
-func (r *resolver) writeDeletes(
+func (r *validator) writeDeletes(
 	ctx context.Context, group string, carried []upkeep.Carried,
 ) (deletes []iceberg.DataFile, err error) {
 	target := &dest.Table{
@@ -89,7 +89,7 @@ func (r *resolver) writeDeletes(
 
 // draftOfReplay removes a replay's rows. It returns a [ledger.FilterNeededError] until the workers' results cover every
 // file whose statistics do not show whether it stays or goes.
-func draftOfReplay(ctx context.Context, name string, files *resolver, step ledger.Step) (snapshot.Draft, error) {
+func draftOfReplay(ctx context.Context, name string, files *validator, step ledger.Step) (snapshot.Draft, error) {
 	filter := control.RowFilter{Topic: step.Move.Topic, From: step.Move.To}
 	plan, err := replay.NewPlan(ctx, files.stores, files.meta, filter)
 	if err != nil {
@@ -149,9 +149,9 @@ func checkRows(meta table.Metadata, inputs, outputs []iceberg.DataFile, removed 
 }
 
 // outputsOf checks the descriptions of the files that a rewrite wrote.
-func (r *resolver) outputsOf(ctx context.Context, result ledger.Rewrite) (outputs []iceberg.DataFile, _ error) {
+func (r *validator) outputsOf(ctx context.Context, result ledger.Rewrite) (outputs []iceberg.DataFile, _ error) {
 	clear(r.layouts)
-	for file, err := range r.resolve(ctx, result.Files) {
+	for file, err := range r.dataFiles(ctx, result.Files) {
 		if err != nil {
 			return nil, err
 		}
@@ -188,7 +188,7 @@ func checkSchema(meta table.Metadata, task control.RewriteTask, written *iceberg
 }
 
 // checkSizes looks up each output in the store. That is worth a call, since Kafka may no longer have the rows.
-func (r *resolver) checkSizes(ctx context.Context, outputs []iceberg.DataFile) error {
+func (r *validator) checkSizes(ctx context.Context, outputs []iceberg.DataFile) error {
 	checks, ctx := errgroup.WithContext(ctx)
 	checks.SetLimit(parallelChecks)
 	for _, file := range outputs {
@@ -206,7 +206,7 @@ func (r *resolver) checkSizes(ctx context.Context, outputs []iceberg.DataFile) e
 	return checks.Wait()
 }
 
-func (r *resolver) sizeOf(ctx context.Context, path string) (int64, error) {
+func (r *validator) sizeOf(ctx context.Context, path string) (int64, error) {
 	reader, err := r.stores.Open(ctx, path)
 	if err != nil {
 		return 0, err

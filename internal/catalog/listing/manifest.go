@@ -94,13 +94,14 @@ func readManifest(files iceio.IO, from iceberg.ManifestFile, key manifestKey, of
 			return nil, err
 		}
 		stored, sequence := entry.DataFile(), max(0, entry.SequenceNum())
+		partition, known := snapshot.PartitionValues(stored, of.fields)
+		if !known {
+			return nil, fmt.Errorf("the partition values of %.300q do not fit its spec", stored.FilePath())
+		}
 		file := control.File{
 			Path: stored.FilePath(), Content: control.ContentData, SchemaID: of.schemaID,
-			SpecID: int(from.PartitionSpecID()), Rows: stored.Count(), Bytes: stored.FileSizeBytes(),
-		}
-		var known bool
-		if file.Partition, known = snapshot.PartitionValues(stored, of.fields); !known {
-			return nil, fmt.Errorf("the partition values of %.300q do not fit spec %d", file.Path, file.SpecID)
+			SpecID: int(from.PartitionSpecID()), Partition: partition, Rows: stored.Count(),
+			Bytes: stored.FileSizeBytes(),
 		}
 		if !isData {
 			m.addDeletes(stored, deleteFile{File: file, sequence: sequence}, of)
