@@ -46,6 +46,10 @@ func (j *job) answer(index *keyindex.Index, memory int64) (resolution control.Re
 		err = j.out.FinishList(j.ctx)
 	}
 	resolution.Files = j.out.Summary
+	if resolution.Files.FileCount > 0 && resolution.Files.OldestFileMs == 0 {
+		// An answer that only removes files has created none, and must not count as older than the cut-off.
+		resolution.Files.OldestFileMs = j.now().UnixMilli()
+	}
 	return resolution, err
 }
 
