@@ -83,7 +83,7 @@ func (f *file) readSection(s section, mapping *yaml.Node) {
 			f.readPipelines(e)
 		case path == overridesKey:
 			*s.overrides = f.readOverrides(e)
-		case isNull(e.value) && !slices.Contains(k.Choices, e.value.Value):
+		case isNull(e.value) && !slices.Contains(k.Choices, strings.ToLower(e.value.Value)):
 			for _, cleared := range keysUnder(path) {
 				s.into[cleared.Name] = setting{at: e.at, null: true}
 			}

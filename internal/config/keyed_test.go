@@ -16,7 +16,7 @@ pipelines:
     topic-regex: pg\.(.*)
     table: cdc.{1}
     mirror: debezium
-    debezium: {unavailable: null}
+    debezium: {unavailable: NULL}
     overrides:
       cdc.log: {mirror: ~, unwrap: debezium}
       cdc.people: {key: email, deletes-table: private.gone, dead-letters: table, tombstones: skip}
