@@ -196,3 +196,27 @@ func TestShortRunsFreeTheFilesOfExpiredSnapshots(t *testing.T) {
 		t.Fatalf("%d manifest lists are left: %v", len(lists), err)
 	}
 }
+
+func TestAKeyedTableLosesItsDeletedRowsByItselfAndOnRequest(t *testing.T) {
+	g := newTestGroup(t, 1)
+	g.settings = "topic: in\ntable: db.t\nkey: [n]\nindex-dir: " + t.TempDir() + "\n"
+	storedRows := func() string { return g.loaded().CurrentSnapshot().Summary.Properties["total-records"] }
+	sink := g.start("run", "--interval", "1h")
+	g.produce(0, slices.Concat(numbered(0, 20), numbered(0, 15))...)
+	g.cli(0, "commit", "--wait")
+	sink.awaitLog("compacted a table", 1)
+	// The resolver finds these keys in the compaction's output.
+	g.produce(0, numbered(3, 5)...)
+	g.cli(0, "commit", "--wait")
+	sink.stop()
+	g.wantNumbers("db.t", span(0, 20))
+	if rows := storedRows(); rows != "22" {
+		t.Fatalf("the files hold %s rows", rows)
+	}
+
+	g.wantText(g.cli(0, "upkeep", "--dry-run"), "1 delete file", "2 files into 1", "2 deleted rows")
+	if done := g.upkeep(); done.After.Files != 1 || done.After.DeleteFiles != 0 || storedRows() != "20" {
+		t.Fatalf("it says %+v, and the files hold %s rows", done.After, storedRows())
+	}
+	g.wantNumbers("db.t", span(0, 20))
+}
