@@ -114,6 +114,7 @@ func (l *lake) expectRefused(rewrite *ledger.Rewrite, why string) {
 	before := l.theirs().MetadataLocation()
 	err := l.tryRewrite(rewrite)
 	expect(l, "the rewrite is given up", errors.Is(err, ledger.ErrBadFiles), true)
+	expect(l, "an input is gone", errors.Is(err, ledger.ErrInputGone), why == "no longer live")
 	expectError(l, err, why)
 	expect(l, "metadata", l.theirs().MetadataLocation(), before)
 }

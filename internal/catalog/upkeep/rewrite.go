@@ -112,9 +112,11 @@ func (v *inventory) inputsOf(task control.RewriteTask, removed map[string]bool) 
 		for i, input := range group.Inputs {
 			file, found := rewritable[input.Path]
 			switch {
+			case v.copies[filename.Base(input.Path)] == 0:
+				return nil, fmt.Errorf("its input %.300q: %w", input.Path, ledger.ErrInputGone)
 			case !found || removed[input.Path]:
-				return nil, fmt.Errorf("its input %.300q is no longer live, "+
-					"or an equality delete may apply to it, or it is named twice", input.Path)
+				return nil, fmt.Errorf("its input %.300q is named twice, or an equality delete may apply to it",
+					input.Path)
 			case !reflect.DeepEqual(input.Lineage, file.lineage):
 				return nil, fmt.Errorf("the rows of its input %.300q have gained other ids since it was planned",
 					input.Path)

@@ -101,7 +101,8 @@ type group struct {
 // planner groups files into tasks. It does no I/O.
 type planner struct {
 	targetBytes int64
-	// targetRows bounds the live rows of a task with several inputs, and the rows of an output. 0 is no bound.
+	// targetRows bounds the live rows of a task with several inputs, and the rows of an output. It is 0, which is no
+	// bound, unless the table is keyed.
 	targetRows int64
 	now        time.Time
 	request    ledger.PlanRequest
@@ -140,21 +141,38 @@ func (p planner) plan(files []dataFile) [][]control.RewriteGroup {
 			partitions[file.partition] = append(partitions[file.partition], file)
 		}
 	}
-	var groups []group
+	var lasting, atRisk []group
 	for _, key := range slices.SortedFunc(maps.Keys(partitions), func(a, b tablePartition) int {
 		return cmp.Or(cmp.Compare(a.specID, b.specID), cmp.Compare(a.values, b.values))
 	}) {
-		groups = append(groups, p.groupsOf(p.dueOrSmall(partitions[key]))...)
+		chosen := p.dueOrSmall(partitions[key])
+		lasting = append(lasting, p.groupsOf(slices.DeleteFunc(slices.Clone(chosen), p.isAtRisk))...)
+		chosen = slices.DeleteFunc(chosen, func(file dataFile) bool { return !p.isAtRisk(file) })
+		atRisk = append(atRisk, p.groupsOf(chosen)...)
 	}
-	// The groups that gain the most for the fewest bytes go first.
-	slices.SortStableFunc(groups, func(a, b group) int { return cmp.Compare(a.bytes/a.gain, b.bytes/b.gain) })
+	tasks := p.tasksOf(lasting, p.request.Tasks)
+	return append(tasks, p.tasksOf(atRisk, p.request.Tasks-len(tasks))...)
+}
 
-	var tasks [][]control.RewriteGroup
+func (p planner) isYoung(file dataFile) bool {
+	return file.createdMs > p.now.Add(-ledger.YoungAge).UnixMilli()
+}
+
+// isAtRisk reports whether a file may well lose all its rows during a task, which is then given up. A keyed table's
+// newest file always does if it holds only keys that change in every commit. Such files get tasks of their own, which
+// go last, so that they cannot starve the others. A request needs no such care, since it takes no newer file.
+func (p planner) isAtRisk(file dataFile) bool {
+	return p.targetRows > 0 && p.request.Before.IsZero() && p.isYoung(file)
+}
+
+// tasksOf packs groups into at most limit tasks. The groups that gain the most for the fewest bytes go first.
+func (p planner) tasksOf(groups []group, limit int) (tasks [][]control.RewriteGroup) {
+	slices.SortStableFunc(groups, func(a, b group) int { return cmp.Compare(a.bytes/a.gain, b.bytes/b.gain) })
 	var total size
 	for _, next := range groups {
 		last := len(tasks) - 1
 		if last < 0 || len(tasks[last]) == maxTaskGroups || !p.fits(total.plus(next.size)) {
-			if len(tasks) >= p.request.Tasks {
+			if len(tasks) >= limit {
 				break
 			}
 			tasks, total = append(tasks, nil), size{}
@@ -172,7 +190,7 @@ func (p planner) dueOrSmall(files []dataFile) []dataFile {
 		rows, deleted = rows+file.rows, deleted+file.deleted
 	}
 	for i, file := range files {
-		waits := file.createdMs > p.now.Add(-ledger.YoungAge).UnixMilli() && deleted*partitionDivisor < rows
+		waits := p.isYoung(file) && deleted*partitionDivisor < rows
 		hasMany := file.deleted*fileDivisor >= file.rows
 		files[i].due = file.deleted > 0 && (hasMany && !waits || !p.request.Before.IsZero())
 	}

@@ -269,3 +269,18 @@ func TestWhenAFileIsRewrittenForItsDeletedRows(t *testing.T) {
 		}
 	}
 }
+
+func TestAKeyedTablesNewestFileSharesNoTaskWithOldOnes(t *testing.T) {
+	m := &keyedModel{model: newModel(512 << 20)}
+	m.targetRows, m.request.Tasks = leastKeyedRows, 5
+	m.addLive(1000, 500)
+	m.now = m.now.Add(time.Minute)
+	m.addLive(10, 1)
+	var got []string
+	for _, groups := range m.plan(m.files) {
+		got = append(got, fmt.Sprint(len(groups), len(groups[0].Inputs), groups[0].Inputs[0].Rows))
+	}
+	if want := []string{"1 1 1000", "1 1 10"}; !slices.Equal(got, want) {
+		t.Errorf("each task's groups, inputs and rows are %q, want %q", got, want)
+	}
+}

@@ -46,6 +46,9 @@ type Rewrite struct {
 	Unchanged []string
 }
 
+// ErrInputGone refuses a compaction, one of whose inputs has left the table.
+const ErrInputGone Refusal = "it is no longer live"
+
 // FilterNeededError is how a table refuses a replay while some of its files may hold rows on both sides of the cut.
 // The replay is sent again with the results of the tasks, and may then be refused for further files.
 type FilterNeededError struct {

@@ -167,6 +167,11 @@ func (m *merge) Landed() {
 }
 
 func (m *merge) Failed(cause error) {
+	if errors.Is(cause, ledger.ErrInputGone) && m.table.dest.Head().Key() != nil {
+		// Updates have deleted all the rows of an input. That is routine, and must not delay the next plan.
+		m.end(nil, "")
+		return
+	}
 	m.attempts++
 	if m.attempts == maxAttempts || errors.Is(cause, ledger.ErrRefused) {
 		m.end(cause, "")

@@ -20,13 +20,15 @@ type bench struct {
 	upgraded []string
 	plans    []ledger.PlanRequest
 	assigned []string
+	queued   Commit
 }
 
 func (b *bench) Head() *ledger.Head      { return &b.head }
 func (*bench) Problem() *control.Problem { return nil }
 func (*bench) Moving() bool              { return false }
 func (*bench) Paused() bool              { return false }
-func (*bench) Enqueue(Commit)            {}
+func (b *bench) Enqueue(c Commit)        { b.queued = c }
+func (*bench) Dequeue(Commit)            {}
 
 func newBench(key *control.Key, upgraded ...string) *bench {
 	b := &bench{now: time.Unix(1_800_000_000, 0), upgraded: upgraded, head: ledger.Head{
@@ -88,5 +90,18 @@ func TestATaskWithDeletesGoesOnlyToAWorkerThatAppliesThem(t *testing.T) {
 		if skips := b.plans[0].SkipDeletes; skips != (upgraded == nil) {
 			t.Errorf("with the upgraded workers %q, the plan skips files with deletes: %t", upgraded, skips)
 		}
+	}
+}
+
+func TestAnInputThatUpdatesHaveEmptiedDelaysNoPlan(t *testing.T) {
+	b := newBench(&control.Key{}, "new")
+	b.table.Appended(1, b.head.State)
+	for range 30 {
+		if b.tick(control.RewriteTask{}) {
+			b.queued.Failed(ledger.ErrInputGone)
+		}
+	}
+	if len(b.plans) != 6 {
+		t.Errorf("there were %d plans in 30 s", len(b.plans))
 	}
 }
