@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/dest"
 	"github.com/icefence/icefence/internal/record/column"
 )
 
@@ -109,7 +110,7 @@ func BenchmarkRebuild(b *testing.B) {
 func BenchmarkUpdates(b *testing.B) {
 	r, random, offset := newLoadedRig(b), rand.New(rand.NewPCG(1, 1)), *benchKeys
 	r.resolve(r.task())
-	for _, size := range []struct{ tasks, updates int64 }{{30, 10_000}, {10, 1_000_000}} {
+	for _, size := range []struct{ tasks, updates int64 }{{30, 10_000}, {4, 1_000_000}} {
 		b.Run(fmt.Sprint(size.updates), func(b *testing.B) {
 			files := make([]control.File, size.tasks*int64(b.N))
 			for i := range files {
@@ -131,4 +132,28 @@ func BenchmarkUpdates(b *testing.B) {
 			b.ReportMetric(float64(b.Elapsed().Milliseconds())/float64(len(files)), "ms/task")
 		})
 	}
+}
+
+// BenchmarkBackfill loads ten records for each key in three tasks.
+// A compaction follows each task, and the index must read its output.
+func BenchmarkBackfill(b *testing.B) {
+	const tasks = 3
+	r, random := newRig(b, 3, control.Key{Fields: []int{idField.ID}}, idField), rand.New(rand.NewPCG(1, 1))
+	records := 10 * *benchKeys / tasks
+	var reported, compacted []control.File
+	for i := range tasks * int64(b.N) {
+		anyKey := func(int64) int64 { return random.Int64N(*benchKeys) }
+		reported = append(reported, r.events(records, i*records, anyKey))
+		compacted = append(compacted, r.events(*benchKeys, i*records, func(key int64) int64 { return key }))
+	}
+	watchHeap(b)
+	b.ResetTimer()
+	start := cpu(b)
+	for i, file := range reported {
+		r.apply(file)
+		r.change(tableName, func(v *version) { v.files = []dest.DataFile{{File: compacted[i]}} })
+	}
+	b.StopTimer()
+	awaitMerges(b)
+	b.ReportMetric(float64(cpu(b)-start)/float64(records)/float64(len(reported)), "cpu-ns/record")
 }

@@ -31,6 +31,9 @@ func (j *job) catchUp(index *keyindex.Index) error {
 	})
 	j.kept.indexed.Store(0)
 	j.kept.unindexed.Store(rowsOf(missing))
+	if rowsOf(missing) > stepRows || len(missing) > stepFiles {
+		j.leave() // Any number of rebuilds must not keep the other tables waiting.
+	}
 
 	group, ctx := errgroup.WithContext(j.ctx)
 	group.SetLimit(min(runtime.GOMAXPROCS(0), minSteps-1))

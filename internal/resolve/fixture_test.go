@@ -48,7 +48,7 @@ type lake struct {
 	mu     sync.Mutex
 	tables map[string]*version
 	files  map[string][]byte
-	// opened counts the calls to Open by path.
+	// opened counts the calls to Open by path, and those to Pin by table.
 	opened map[string]int
 	// before runs ahead of each call that opens or creates a file, and may fail it.
 	before func(ctx context.Context, path string) error
@@ -80,6 +80,7 @@ func (v *version) Files(_ context.Context, id int64) ([]dest.DataFile, error) {
 func (l *lake) Pin(_ context.Context, name string) (dest.Snapshot, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.opened[name]++
 	if l.tables[name] == nil {
 		return nil, ledger.ErrNoTable
 	}

@@ -35,6 +35,8 @@ type job struct {
 	ctx  context.Context
 	task control.ResolveTask
 	kept *table
+	// leave gives the job's place to a task that waits to load its table.
+	leave func()
 
 	table dest.Table
 	// rows reads the keyed table's data files.
@@ -67,6 +69,10 @@ func (j *job) resolve() (resolution control.Resolution, err error) {
 		return resolution, j.ctx.Err()
 	}
 	defer j.kept.unindexed.Store(0)
+	if j.leave, err = j.memory.admit(j.ctx); err != nil {
+		return resolution, err
+	}
+	defer j.leave()
 	if err := j.memory.step(j.ctx, 0, func(int64) error { return j.load() }); err != nil {
 		return resolution, err
 	}

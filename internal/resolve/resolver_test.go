@@ -16,6 +16,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/budget"
 	"github.com/icefence/icefence/internal/datafile/scan"
 	"github.com/icefence/icefence/internal/filelist"
 	"github.com/icefence/icefence/internal/filename"
@@ -131,7 +132,7 @@ func (r *rig) failAt(part string) {
 
 // holdAt makes the opening of a file wait until release is called.
 func (r *rig) holdAt(held string) (reached chan struct{}, release func()) {
-	reached, released := make(chan struct{}, 1), make(chan struct{})
+	reached, released := make(chan struct{}, 1000), make(chan struct{})
 	r.before = func(ctx context.Context, path string) error {
 		if path != held {
 			return nil
@@ -270,24 +271,51 @@ func TestARebuildShowsProgressOutlivesItsTaskAndHoldsUpNoOtherTable(t *testing.T
 		return len(all) == 1 && all[0].Task == first.ID && all[0].Progress == control.IndexProgress{Indexed: 2, Rows: 5}
 	})
 
-	const others = 3 * maxSteps
-	for i := range others {
-		task := r.taskOf(r.ids(1, 1))
-		task.Table, task.UUID, task.SnapshotID = fmt.Sprint("other", i), fmt.Sprint("uuid of other", i), 0
-		r.create(task.Table, 2, schemaOf(idField))
-		r.resolver.Start(task)
-	}
-	for range others {
-		if result := r.collect(); result.Err != nil || result.Resolution.Counts.Updated != 1 {
-			t.Fatalf("got %+v", result)
-		}
-	}
+	r.startOthers(3, r.ids(1, 1))
+	r.collectOthers(3)
 
 	r.resolver.Start(r.taskOf(r.ids(4)))
 	release()
 	if result := r.collect(); result.Err != nil || result.Resolution.Counts.Updated != 1 || r.opens(slow.Path) != 1 {
 		t.Errorf("got %+v after reading a file %d times", result, r.opens(slow.Path))
 	}
+}
+
+// startOthers gives each of some new tables a task that updates one row.
+func (r *rig) startOthers(tables int, file control.File) {
+	task := r.taskOf(file)
+	for i := range tables {
+		task.Table, task.UUID, task.SnapshotID = fmt.Sprint("other", i), fmt.Sprint("uuid of other", i), 0
+		r.create(task.Table, 2, schemaOf(idField))
+		r.resolver.Start(task)
+	}
+}
+
+func (r *rig) collectOthers(tables int) {
+	for range tables {
+		if result := r.collect(); result.Err != nil || result.Resolution.Counts.Updated != 1 {
+			r.t.Fatalf("got %+v", result)
+		}
+	}
+}
+
+func TestManyTablesTakeTurns(t *testing.T) {
+	const tables = 5 * maxLoaded
+	r := newPlainRig(t)
+	file := r.ids(1, 1)
+	reached, release := r.holdAt(file.Path)
+	r.startOthers(tables, file)
+	for range maxSteps {
+		<-reached
+	}
+	if loaded := r.opens(deletesName); loaded > maxLoaded {
+		t.Errorf("%d tables are loaded at once", loaded)
+	}
+	if charged := r.options.Meter.Fixed.Load(); charged <= 0 || charged > budget.Resolve(r.options.Memory) {
+		t.Errorf("%d bytes are charged", charged)
+	}
+	release()
+	r.collectOthers(tables)
 }
 
 func TestATaskThatIsLargerThanMemory(t *testing.T) {

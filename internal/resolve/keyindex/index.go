@@ -26,10 +26,12 @@ func damaged(format string, args ...any) error {
 type Index struct {
 	dir *directory
 
-	// mu guards state, its stored copy and topicNumbers.
+	// mu guards the fields below, and the stored state.
 	mu           sync.Mutex
 	state        state
 	topicNumbers map[string]int
+	// lookups counts the keys that the latest [Lookup] was asked for.
+	lookups int64
 }
 
 func newIndex(dir *directory, s state) *Index {

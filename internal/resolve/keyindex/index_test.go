@@ -363,7 +363,7 @@ func FuzzARun(f *testing.F) {
 		decodeState(binary.BigEndian.AppendUint32(slices.Clone(entries), (&run{}).checksum(entries, 0)))
 		c, err := newCursor(r, bytes.NewReader(file))
 		if err == nil {
-			lookup := &Lookup{cursors{open: []*cursor{c}, topics: []string{"", "t"}}}
+			lookup := &Lookup{cursors: cursors{open: []*cursor{c}, topics: []string{"", "t"}}}
 			for hash, found := (Hash{High: high}), true; found && err == nil; hash, found = lookup.Following() {
 				err = lookup.Find(hash, func(*Entry) error { return nil })
 			}

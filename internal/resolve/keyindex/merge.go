@@ -10,6 +10,7 @@ const (
 	// maxMergeRuns is the most runs that one merge reads, and maxRuns the most that [Index.Settle] leaves.
 	maxMergeRuns = 32
 	maxRuns      = 24
+	fewRuns      = 16
 	// A run is merged with the smaller ones once they have tierRatio times its entries. Any run counts as having at
 	// least leastTierEntries, so that a small table has few runs.
 	tierRatio        = 2
@@ -64,11 +65,15 @@ func (x *Index) idleRuns() (idle []sizedRun, known map[uint32]bool) {
 }
 
 // due chooses the runs of full tiers, or else a run that is mostly of forgotten files.
-func due(idle []sizedRun) (chosen []sizedRun) {
+//
+// A merge saves each lookup a block for each run that it removes. But a task with many lookups reads every block of the
+// smaller runs, merged or not, so those wait until there are many.
+func (x *Index) due(idle []sizedRun) (chosen []sizedRun) {
 	var smaller int64
 	for i, r := range idle {
 		size := max(r.known, leastTierEntries)
-		if smaller >= tierRatio*size {
+		saves := smaller+size > x.lookups*(blockBytes/usualEntryBytes) || len(idle) > fewRuns
+		if saves && smaller >= tierRatio*size {
 			chosen = idle[:min(i+1, maxMergeRuns)]
 		}
 		smaller += size
@@ -85,7 +90,7 @@ func (x *Index) isMergeDue() bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	idle, _ := x.idleRuns()
-	return due(idle) != nil
+	return x.due(idle) != nil
 }
 
 // mergeChosen replaces some runs with one, which leaves out the entries of forgotten files. It returns false if it

@@ -46,18 +46,31 @@ func (c *cursors) Close() {
 
 // Lookup finds the entries of keys, which must be asked for in ascending order of their hashes. It may also find
 // entries of files that the index has forgotten.
-type Lookup struct{ cursors }
+type Lookup struct {
+	cursors
+	index *Index
+	asked int64
+}
 
 // Lookup reads the index as it is now.
 func (x *Index) Lookup() (*Lookup, error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	all, err := x.openRuns(x.state.Runs, x.state.Topics)
-	return &Lookup{all}, err
+	return &Lookup{cursors: all, index: x}, err
+}
+
+// Close ends the lookup.
+func (l *Lookup) Close() {
+	l.cursors.Close()
+	l.index.mu.Lock()
+	defer l.index.mu.Unlock()
+	l.index.lookups = l.asked
 }
 
 // Find visits a key's entries in no set order. An entry and its bytes are valid only during its visit.
 func (l *Lookup) Find(hash Hash, visit func(*Entry) error) (err error) {
+	l.asked++
 	for _, c := range l.open {
 		if c.head != nil && c.hash.High < hash.High {
 			err = c.skipTo(hash.High)

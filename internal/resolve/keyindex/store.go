@@ -171,7 +171,7 @@ func (s *Store) mergeWhileDue(ctx context.Context, x *Index) (err error) {
 		if err := s.merges.Acquire(ctx, 1); err != nil {
 			return err
 		}
-		merged, err = x.mergeChosen(ctx, due)
+		merged, err = x.mergeChosen(ctx, x.due)
 		s.merges.Release(1)
 	}
 	if errors.Is(err, ErrDamaged) {
