@@ -159,7 +159,7 @@ func TestAnExistingArchiveGoesOnAsItBegan(t *testing.T) {
 	})
 }
 
-func (g *cuttingGroup) configureTopic(settings ...string) {
+func (g *testGroup) configureTopic(settings ...string) {
 	g.Helper()
 	var changes []kadm.AlterConfig
 	for _, setting := range settings {

@@ -67,8 +67,13 @@ func (g *testGroup) produce(partition int32, values ...string) {
 
 func (g *testGroup) produceTo(topic string, partition int32, values ...string) {
 	g.Helper()
+	g.send(recordsOf(topic, partition, values)...)
+}
+
+func (g *testGroup) send(records ...*kgo.Record) {
+	g.Helper()
 	client := kafkatest.Client(g, g.cluster.ListenAddrs())
-	g.must(client.ProduceSync(g.Context(), recordsOf(topic, partition, values)...).FirstErr())
+	g.must(client.ProduceSync(g.Context(), records...).FirstErr())
 	client.Close()
 }
 

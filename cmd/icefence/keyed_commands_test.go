@@ -1,0 +1,134 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/icefence/icefence/internal/status"
+)
+
+func newKeyedByID(t *testing.T, partitions int32) *testGroup {
+	g := newTestGroup(t, partitions)
+	g.settings += "key: [id]\n"
+	return g
+}
+
+// put sets a key's n at a time. A negative n is a tombstone.
+func (g *testGroup) put(partition int32, at time.Time, id, n int) {
+	g.Helper()
+	record := &kgo.Record{Topic: "in", Partition: partition, Timestamp: at, Key: fmt.Append(nil, id)}
+	if n >= 0 {
+		record.Value = fmt.Appendf(nil, `{"id":%d,"n":%d}`, id, n)
+	}
+	g.send(record)
+}
+
+// wantLatest demands that the table holds exactly one row for each of these ids, with this n.
+func (g *testGroup) wantLatest(want map[int]int) {
+	g.Helper()
+	var shown struct {
+		Tables []struct{ Rows []struct{ ID, N int } }
+	}
+	g.must(json.Unmarshal([]byte(g.cli(0, "show", "--table", "db.t", "--json", "--limit", "10000")), &shown))
+	got, rows := map[int]int{}, shown.Tables[0].Rows
+	for _, row := range rows {
+		got[row.ID] = row.N
+	}
+	if diff := cmp.Diff(want, got); diff != "" || len(rows) != len(want) {
+		g.Fatalf("%d rows (-want +got):\n%s", len(rows), diff)
+	}
+	g.cli(0, "audit")
+}
+
+func TestADeleteKeepsAnOlderRowOfAnotherPartitionOut(t *testing.T) {
+	g, now := newKeyedByID(t, 2), time.Now()
+	g.put(0, now, 1, 10)
+	g.put(1, now, 2, -1)
+	g.cli(0, "run", "--once")
+	g.put(0, now.Add(-time.Second), 2, 20)
+	g.put(1, now.Add(-time.Second), 1, 11)
+	g.cli(0, "run", "--once")
+	g.wantLatest(map[int]int{1: 10})
+	g.wantText(g.cli(0, "show"), "db.t: 1 row", "keyed by id")
+}
+
+func TestStatusCountsAKeyedTablesChanges(t *testing.T) {
+	g, now := newKeyedByID(t, 1), time.Now()
+	for _, change := range [][2]int{{1, 10}, {2, 20}, {3, 30}, {1, 11}, {1, 12}, {2, -1}} {
+		g.put(0, now, change[0], change[1])
+	}
+	g.start("run", "--interval", "200ms")
+	g.awaitCommitted(map[int32]int64{0: 6})
+	var group status.Group
+	g.must(json.Unmarshal([]byte(g.cli(0, "status", "--json")), &group))
+	keyed := group.Tables[0].Keyed
+	if keyed == nil || keyed.Inserted != 3 || keyed.Updated != 2 || keyed.Deleted != 1 ||
+		keyed.Resolver != group.Workers[0].Name || group.Tables[1].Keyed != nil {
+		t.Fatalf("the tables are %+v, and the first has %+v", group.Tables, keyed)
+	}
+	g.wantText(g.cli(0, "status"), "KEYED TABLE")
+}
+
+func TestAReplayOfAKeyedTableRemovesNoRow(t *testing.T) {
+	g, now := newKeyedByID(t, 1), time.Now()
+	g.configureTopic("cleanup.policy=compact")
+	for _, change := range [][2]int{{1, 10}, {2, 20}, {1, 11}, {2, -1}, {3, 30}} {
+		g.put(0, now, change[0], change[1])
+	}
+	g.cli(0, "run", "--once")
+	plan := g.cli(0, "offsets", "replay", "--table", "db.t", "--from", "earliest", "--yes")
+	g.wantText(plan, "db.t_deletes", "applied again to db.t,")
+	g.wantLatest(map[int]int{1: 11, 3: 30})
+	g.cli(0, "run", "--once")
+	g.wantLatest(map[int]int{1: 11, 3: 30})
+	if deletes := g.rows("db.t_deletes"); len(deletes) != 1 {
+		t.Fatalf("the deletes table has %d rows", len(deletes))
+	}
+}
+
+func TestAKeyedTableStopsIfItsKeyIsTakenAway(t *testing.T) {
+	g, now := newKeyedByID(t, 1), time.Now()
+	g.put(0, now, 1, 10)
+	g.cli(0, "run", "--once")
+	g.put(0, now, 1, 11)
+	keyed := g.settings
+	g.settings = strings.ReplaceAll(keyed, "key: [id]\n", "")
+	g.wantText(g.cli(1, "run", "--once"), "db.t", "`key`")
+	g.wantLatest(map[int]int{1: 10})
+	g.settings = keyed
+	g.cli(0, "run", "--once")
+	g.wantLatest(map[int]int{1: 11})
+}
+
+func TestARenamedGroupKeepsTheKey(t *testing.T) {
+	g, now := newKeyedByID(t, 2), time.Now()
+	g.put(0, now, 1, 10)
+	g.put(0, now, 2, -1)
+	g.cli(0, "run", "--once")
+	g.cli(0, "offsets", "adopt", "--group", "renamed", "--from-group", "g", "--yes")
+	g.put(0, now, 1, 11)
+	g.put(1, now.Add(-time.Second), 2, 20)
+	g.cli(0, "run", "--once", "--group", "renamed")
+	g.wantLatest(map[int]int{1: 11})
+}
+
+func TestAKeyedTableStopsIfTombstonesMayBeGone(t *testing.T) {
+	g, longAgo := newKeyedByID(t, 1), time.Now().Add(-time.Hour)
+	g.configureTopic("cleanup.policy=compact")
+	g.put(0, longAgo, 1, 10)
+	g.cli(0, "run", "--once")
+	g.put(0, longAgo, 2, 20)
+	g.configureTopic("delete.retention.ms=1")
+	g.wantText(g.cli(1, "run", "--once"), "delete.retention.ms of 1", "--from earliest")
+	g.wantLatest(map[int]int{1: 10})
+
+	g.configureTopic("delete.retention.ms=86400000")
+	g.cli(0, "run", "--once")
+	g.wantLatest(map[int]int{1: 10, 2: 20})
+}
