@@ -218,7 +218,12 @@ func (d *destination) replaced() bool {
 }
 
 // retired reports whether someone has dropped a table that the settings do not name, and that gets no records.
-func (d *destination) retired() bool { return d.head.UUID == "" && !d.configured && !d.awaitsReports() }
+// A deletes table is still needed while its keyed table gets records.
+func (d *destination) retired() bool {
+	return d.head.UUID == "" && !d.configured && !d.awaitsReports() && !order.Any(d.topics, func(t *topic) bool {
+		return order.Any(t.destinations, func(keyed *destination) bool { return keyed.awaitedDeletes() == d })
+	})
+}
 
 // damage returns an error if the destination's rows no longer match its ledger or the frontier.
 func (d *destination) damage() error {
@@ -254,6 +259,9 @@ func (d *destination) setBack(stop bool, message string) {
 	}
 	d.problem = &control.Problem{Table: d.name, Stop: stop, Message: message}
 }
+
+// stopped reports whether only an operator can help the destination, which may be nil.
+func (d *destination) stopped() bool { return d != nil && d.problem != nil && d.problem.Stop }
 
 func (d *destination) recovered() {
 	if d.problem != nil {

@@ -64,6 +64,7 @@ var (
 	Retrying       = status.Debug.Event("trying a table again")
 	GapFound       = status.Error.Event("a table lacks records")
 	ChoseResolver  = status.Debug.Event("chose a keyed table's resolver")
+	ResolvingAgain = status.Debug.Event("a keyed table has changed since its updates were resolved")
 	ResolverSilent = status.Warn.Event("a worker says nothing of the keyed table that it resolves; choosing again")
 
 	TableEvents   = destinationEvents("a table")

@@ -109,7 +109,7 @@ func (m *move) obstacle() string {
 		// Two moves need not wait for the reports that a table owes. A replay offers the records to the table again. A
 		// restart is the last resort for a table that has stopped.
 		replayed := m.request.Kind == control.Replay && m.concerns(d)
-		lastResort := m.request.Kind == control.Restart && d.problem != nil && d.problem.Stop
+		lastResort := m.request.Kind == control.Restart && (d.stopped() || d.awaitedDeletes().stopped())
 		if owes && !replayed && !lastResort {
 			return fmt.Sprintf("table %s %v", name, ErrOwesCommits)
 		}

@@ -22,16 +22,19 @@ const (
 	maxTaskBytes, listedFileBytes = 400 << 10, 150
 	// maxLosses is how many resolutions in a row may be outdated by other writers' commits before that is a problem.
 	maxLosses = 3
+	// repeatAfter is the silence after which a task is sent once more. The task or its answer may have been lost, and
+	// another worker would first have to index the table.
+	repeatAfter = SilenceTimeout / 2
 )
 
 // resolution is one task, and then its answer.
 type resolution struct {
-	id         string
+	task       control.ResolveTask
 	deliveries []*delivery
 	base       resolutionBase
 	progress   control.IndexProgress
 
-	givenAt, heardAt time.Time
+	givenAt, heardAt, sentAt time.Time
 	// answer is nil while the task is running.
 	answer *control.Resolution
 }
@@ -104,7 +107,12 @@ func (d *destination) addResolution(c *commit) bool {
 	case r == nil || (!slices.Equal(r.deliveries, c.deliveries) && guard.ExactReports.On()):
 	case r.base != baseOf(&d.head) && guard.ExactBase.On():
 		d.onResolutionOutdated()
-	case d.head.State.CheckAge(r.answer.Files) == nil:
+	default:
+		if err := d.head.State.CheckAge(r.answer.Files); err != nil {
+			d.onResolveFailed(r, &control.Resolved{Error: err.Error()})
+			return false
+		}
+		d.resolver.failures = 0
 		c.resolution = r.answer
 		c.change.Steps = append(c.change.Steps, ledger.Step{Resolution: r.answer})
 		return true
@@ -114,6 +122,7 @@ func (d *destination) addResolution(c *commit) bool {
 }
 
 func (d *destination) onResolutionOutdated() {
+	d.term.log(ResolvingAgain, "table", d.name)
 	d.losses++
 	d.term.counts.OutdatedResolutions++
 	// There is no back-off, which would only give the other writers more time.
@@ -130,7 +139,11 @@ func (d *destination) assignResolution(c *commit) {
 	task := control.ResolveTask{
 		ID: t.cfg.NewID(), Table: d.name, UUID: d.head.UUID, SnapshotID: d.head.SnapshotID,
 		FormatVersion: d.head.FormatVersion, CutoffMs: d.head.State.CutoffMs, Key: *key,
-		Ledger: map[string]control.Offsets{}, Deletes: t.destinations[key.Deletes].lastCommit,
+		Ledger: map[string]control.Offsets{},
+	}
+	// The last commit is to another table if an operator has accepted that the deletes table was dropped.
+	if deletes := t.destinations[key.Deletes]; deletes.lastCommit.UUID == deletes.head.UUID {
+		task.Deletes = deletes.lastCommit
 	}
 	// Another group that feeds the table from other topics remembers its deletes in the same deletes table.
 	for _, state := range order.Of(d.head.Others) {
@@ -146,10 +159,15 @@ func (d *destination) assignResolution(c *commit) {
 		task.Reports = append(task.Reports, files)
 	}
 	d.resolution = &resolution{
-		id: task.ID, deliveries: c.deliveries, base: baseOf(&d.head), givenAt: t.now, heardAt: t.now,
+		task: task, deliveries: c.deliveries, base: baseOf(&d.head), givenAt: t.now, heardAt: t.now,
 	}
-	event := &control.Resolve{Tenure: t.author(), Worker: d.resolver.worker, Task: task}
-	event.Requires = []string{control.FeatureKeyed}
+	d.sendTask()
+}
+
+func (d *destination) sendTask() {
+	t := d.term
+	event := &control.Resolve{Tenure: t.author(), Worker: d.resolver.worker, Task: d.resolution.task}
+	event.Requires, d.resolution.sentAt = []string{control.FeatureKeyed}, t.now
 	t.outbox.add(event)
 }
 
@@ -166,7 +184,7 @@ func (t *term) onResolved(event *control.Resolved) {
 		return
 	}
 	r := d.resolution
-	if (event.Task != r.id || event.Worker != d.resolver.worker) && guard.CurrentTask.On() {
+	if (event.Task != r.task.ID || event.Worker != d.resolver.worker) && guard.CurrentTask.On() {
 		return
 	}
 	d.Wake()
@@ -177,13 +195,15 @@ func (t *term) onResolved(event *control.Resolved) {
 	case event.Resolution == nil:
 		r.heardAt, r.progress = t.now, event.Progress
 	default:
-		r.answer, d.resolver.failures = event.Resolution, 0
+		r.answer = event.Resolution
 		t.counts.Resolutions.Add(t.now.Sub(r.givenAt))
 	}
 }
 
 func (d *destination) onResolveFailed(r *resolution, event *control.Resolved) {
 	d.term.counts.FailedResolutions++
+	// The deletes table may have been rolled back or dropped, which nothing else shows until it gets a delete.
+	d.term.destinations[r.task.Key.Deletes].reload()
 	switch {
 	case event.BadFiles:
 		for _, op := range r.deliveries {
@@ -193,8 +213,8 @@ func (d *destination) onResolveFailed(r *resolution, event *control.Resolved) {
 		d.setBack(true, status.Sentence("%s", event.Error))
 	default:
 		d.resolver.failures++
-		d.setBack(false, status.Sentence("worker %s cannot resolve its updates: %s", status.Name(event.Worker),
-			event.Error))
+		d.setBack(false, status.Sentence("worker %s cannot resolve its updates: %s",
+			status.Name(d.resolver.last), event.Error))
 	}
 }
 
@@ -209,6 +229,10 @@ func (d *destination) reviewResolution() {
 		d.resolver.wantedSince = time.Time{}
 		return
 	}
+	// A dropped table that the settings do not name is no problem until a load finds that something waits for it.
+	if deletes := d.awaitedDeletes(); deletes.head.UUID == "" && deletes.replaced() && deletes.failures == 0 {
+		deletes.stale = deletes.stale || !deletes.calling()
+	}
 	r := d.resolution
 	if r != nil && r.answer != nil {
 		return
@@ -218,6 +242,8 @@ func (d *destination) reviewResolution() {
 	}
 	if d.reviewResolver() {
 		d.resolution = nil
+	} else if r != nil && d.term.now.Sub(r.heardAt) > repeatAfter && !r.sentAt.After(r.heardAt) {
+		d.sendTask()
 	}
 }
 
@@ -240,11 +266,17 @@ func (d *destination) resolutionProblem() *control.Problem {
 // awaitsOthers reports whether a keyed table's updates wait for something that will outlast the round: a resolver, its
 // index, or a deletes table that is failing.
 func (d *destination) awaitsOthers() bool {
+	deletes := d.awaitedDeletes()
+	return deletes != nil && (deletes.problem != nil || d.resolutionProblem() != nil)
+}
+
+// awaitedDeletes returns the deletes table that the destination's next report depends on, or nil.
+func (d *destination) awaitedDeletes() *destination {
 	first := d.firstDelivery()
 	if first == nil || first.files.Key == nil {
-		return false
+		return nil
 	}
-	return d.resolutionProblem() != nil || d.term.destinations[first.files.Key.Deletes].problem != nil
+	return d.term.destinations[first.files.Key.Deletes]
 }
 
 // The problems of a keyed table.

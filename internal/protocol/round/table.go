@@ -14,7 +14,8 @@ import (
 	"github.com/icefence/icefence/internal/protocol/order"
 )
 
-var errEarlierKey = errors.New("the report was made under earlier settings, which gave the table another key")
+// ErrEarlierKey withdraws the report that has stopped a keyed table, once the settings have been restored.
+var ErrEarlierKey = errors.New("the report was made under earlier settings, which gave the table another key")
 
 // table is the [kind] of an Iceberg table.
 type table struct{ *destination }
@@ -90,7 +91,7 @@ func (tb table) takeKey(c *commit, op *delivery) error {
 		c.change.State.Key = reported
 		return nil
 	case !op.topic.routesLike(op.report.Routing):
-		return errEarlierKey
+		return ErrEarlierKey
 	}
 	return &ledger.KeyError{Stored: stored, Reported: reported}
 }
