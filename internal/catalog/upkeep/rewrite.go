@@ -111,9 +111,10 @@ func (v *inventory) inputsOf(task control.RewriteTask, removed map[string]bool) 
 		g := &rewrittenGroup{}
 		for i, input := range group.Inputs {
 			file, found := rewritable[input.Path]
+			if err := keyed.CheckLive(input.Path, v.copies[filename.Base(input.Path)] > 0); err != nil {
+				return nil, err
+			}
 			switch {
-			case v.copies[filename.Base(input.Path)] == 0:
-				return nil, fmt.Errorf("its input %.300q: %w", input.Path, ledger.ErrInputGone)
 			case !found || removed[input.Path]:
 				return nil, fmt.Errorf("its input %.300q is named twice, or an equality delete may apply to it",
 					input.Path)

@@ -35,10 +35,12 @@ const (
 	SnapshotDecides    Guard = "keyed rule 4: only the snapshot says whether a row is live"
 	IndexLiveFiles     Guard = "keyed rule 4: every live file is indexed before an answer"
 	KeepEarlierDeletes Guard = "keyed rule 5: a new delete file contains the earlier deletes"
+	RemoveDeadFiles    Guard = "keyed rule 5: a wholly dead file leaves the table"
 	DeletesFirst       Guard = "keyed rule 6: the deletes table takes a report first"
 	HeedBelowLedger    Guard = "keyed rule 6: only remembered deletes below the ledger count"
 	Carry              Guard = "keyed rule 7: a rewrite carries the positions that died meanwhile"
 	CarryShrunk        Guard = "keyed rule 7: a rewrite is given up if an input's deletes have shrunk"
+	LiveInputs         Guard = "keyed rule 7: a rewrite is given up if an input has gone"
 	OneAtATime         Guard = "keyed rule 8: upkeep waits for the resolution in flight"
 	OneKey             Guard = "keyed rule 9: a report with another key stops the table"
 )

@@ -32,7 +32,15 @@ func Supersede(earlier, dead *roaring64.Bitmap, rows int64) (all *roaring64.Bitm
 	if earlier != nil && guard.KeepEarlierDeletes.On() {
 		all = roaring64.Or(earlier, dead)
 	}
-	return all, int64(all.GetCardinality()) >= rows
+	return all, int64(all.GetCardinality()) >= rows && guard.RemoveDeadFiles.On()
+}
+
+// CheckLive refuses a rewrite whose input has left the table. Its rows have died or moved, and nothing says where to.
+func CheckLive(path string, live bool) error {
+	if live || !guard.LiveInputs.On() {
+		return nil
+	}
+	return fmt.Errorf("its input %.300q: %w", path, ledger.ErrInputGone)
 }
 
 // Input is a data file that a rewrite has read.

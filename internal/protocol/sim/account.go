@@ -36,6 +36,9 @@ type account struct {
 }
 
 func (r *record) String() string {
+	if r.foreign() {
+		return "another engine's row"
+	}
 	return fmt.Sprintf("record %s/%d@%d", r.partition.name, r.partition.index, r.offset)
 }
 

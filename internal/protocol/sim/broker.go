@@ -128,9 +128,7 @@ func (b *broker) metadata(questions round.Describe) round.Described {
 		for _, p := range s.topic.partitions {
 			listed := metadata.Partition{Listed: true, Extent: metadata.Extent{Start: p.start, End: p.end()}}
 			if question.AtMs != 0 {
-				for listed.At = p.start; listed.At < p.end() && p.records[listed.At].ms < question.AtMs; {
-					listed.At++
-				}
+				listed.At = p.offsetAt(question.AtMs)
 			}
 			if b.chance(b.leaderless) {
 				listed = metadata.Partition{}
@@ -142,11 +140,31 @@ func (b *broker) metadata(questions round.Describe) round.Described {
 			facts.Partitions[p.index] = listed
 		}
 		if question.Retention {
-			facts.Retention = &metadata.Retention{}
+			facts.Retention = b.retentionOf(s.topic)
 		}
 		answer.Topics[s.name] = facts
 	}
 	return answer
+}
+
+// offsetAt returns the first offset at or after a time.
+func (p *partition) offsetAt(ms int64) int64 {
+	offset := p.start
+	for offset < p.end() && p.records[offset].ms < ms {
+		offset++
+	}
+	return offset
+}
+
+func (b *broker) retentionOf(t *topic) *metadata.Retention {
+	if b.tombstoneTime == 0 {
+		return &metadata.Retention{}
+	}
+	old := control.Offsets{}
+	for _, p := range t.partitions {
+		old[p.index] = p.offsetAt(b.clock().Add(-b.tombstoneTime).UnixMilli())
+	}
+	return &metadata.Retention{Compacted: true, TombstoneTime: b.tombstoneTime, OldTombstonesBelow: old}
 }
 
 // loseOffsets deletes the workers' group's offsets, or has another program overwrite them.

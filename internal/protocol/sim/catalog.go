@@ -27,6 +27,8 @@ type catalog struct {
 	calls, commits int
 	// stalls is the odds that publishing stops half way.
 	stalls float64
+	// meddling is the odds that a fault is aimed at a keyed table's task or plan.
+	meddling float64
 	// decidedRewrites holds, by task, the epoch that decided it.
 	decidedRewrites map[string]int64
 }
@@ -44,7 +46,7 @@ type table struct {
 	state   ledger.State
 	// number counts the group's commits, as the metadata does.
 	number int64
-	// history holds the group's commits that are part of the table, oldest first.
+	// history holds the snapshots that are part of the table, oldest first. Only a keyed table has another engine's.
 	history    []snapshot
 	rolledBack bool
 	// expired counts the snapshots at the start of history that have expired.
@@ -65,16 +67,31 @@ type table struct {
 	unrestored map[string][]*record
 	// forgotten is set from the loss of the control topic until the new one lists the table.
 	forgotten bool
+
+	// deletes is set for the run's keyed table, whatever the settings are now.
+	deletes       *table
+	formatVersion int
+	// resolver is the worker that was last given a task, and lastAnswer the last answer that any worker gave.
+	resolver   string
+	lastAnswer *control.Resolved
+	// mayStop is set once the run has changed the key or added an equality delete.
+	mayStop, hasEqualityDelete bool
 }
 
 type snapshot struct {
+	id     int64
 	state  ledger.State
 	number int64
-	files  []*file
-	rows   []*record
+	// files holds the data files, and deletes the delete files.
+	files, deletes []*file
+	// rows holds the records that the table has taken. In a keyed table, most of them are no longer visible.
+	rows []*record
+	// key is the key under which the table has its rows, whatever state says.
+	key *control.Key
+	exceptions
 }
 
-// file is one data file, or one object.
+// file is one data file, key file, delete file or object.
 type file struct {
 	path string
 	rows []*record
@@ -91,14 +108,15 @@ type file struct {
 	decidedIn int64
 	// damaged keeps a worker from reading it.
 	damaged bool
+	deleteFile
 }
 
 func (c *catalog) table(name string) *table {
 	if c.byName[name] == nil {
 		c.byName[name] = &table{
-			name: name, unlisted: strings.TrimSuffix(name, deadLettersSuffix) == c.unlisted,
-			unmended: map[string]bool{}, unrestored: map[string][]*record{},
+			name: name, formatVersion: 2, unmended: map[string]bool{}, unrestored: map[string][]*record{},
 		}
+		c.byName[name].unlisted = c.byName[name].family() == c.unlisted
 		c.tables = append(c.tables, c.byName[name])
 	}
 	return c.byName[name]
@@ -120,15 +138,28 @@ func (c *catalog) filesOf(reported control.TableFiles) (files []*file) {
 	return files
 }
 
-func (t *table) rows() []*record {
+// current returns the table's current snapshot, which is empty if it has none.
+func (t *table) current() *snapshot {
 	if len(t.history) == 0 {
-		return nil
+		return &snapshot{}
 	}
-	return t.history[len(t.history)-1].rows
+	return &t.history[len(t.history)-1]
 }
 
-// family is the table's name or, for a dead-letter table, the name of its main table.
-func (t *table) family() string { return strings.TrimSuffix(t.name, deadLettersSuffix) }
+// draft returns a copy of the current snapshot, to make the next one of.
+func (t *table) draft() snapshot {
+	next := *t.current()
+	next.files, next.deletes, next.rows = slices.Clone(next.files), slices.Clone(next.deletes), slices.Clip(next.rows)
+	return next
+}
+
+func (t *table) rows() []*record { return t.current().rows }
+func (t *table) live() []*file   { return t.current().files }
+
+// family is the table's name or, for a dead-letter table or a deletes table, the name of its main table.
+func (t *table) family() string {
+	return strings.TrimSuffix(strings.TrimSuffix(t.name, deadLettersSuffix), deletesSuffix)
+}
 
 func (c *catalog) ensure(t *table) string {
 	if t.uuid == "" {
@@ -151,17 +182,23 @@ func (c *catalog) load(t *table) (ledger.Head, error) {
 		c.reached["the catalog denies a table that exists"]++
 		return ledger.Head{}, ledger.ErrNoTable
 	}
-	head := ledger.Head{
-		UUID: t.uuid, Branch: "main", Number: t.number, State: t.state, RolledBack: t.rolledBack,
-		Upkeep: c.upkeep, Version: t.version,
-	}
-	if t.rolledBack && len(t.history) > 0 {
-		head.Surviving = &t.history[len(t.history)-1].state
-	}
+	head := c.headOf(t)
 	if c.Wire {
 		head.State = c.throughJSON(head.State)
 	}
 	return head, nil
+}
+
+func (c *catalog) headOf(t *table) ledger.Head {
+	head := ledger.Head{
+		UUID: t.uuid, Branch: "main", Number: t.number, State: t.state, RolledBack: t.rolledBack,
+		Upkeep: c.upkeep, Version: t.version,
+		SnapshotID: t.current().id, HasRows: len(t.live()) > 0, FormatVersion: t.formatVersion,
+	}
+	if t.rolledBack && len(t.history) > 0 {
+		head.Surviving = new(t.current().state)
+	}
+	return head
 }
 
 func (c *catalog) throughJSON(state ledger.State) ledger.State {
@@ -177,14 +214,13 @@ func (c *catalog) swap(t *table, head ledger.Head, change ledger.Change) error {
 	if t.isArchive() {
 		return c.publish(t, head, change)
 	}
-	for _, step := range change.Steps {
-		if step.Append != nil && c.files[step.Append.Files.Files[0].Path].orphaned {
-			// The error does not say whose file it is, so it counts against every topic of the change.
-			for _, refused := range change.Steps {
-				c.broker.streams[refused.Append.Topic].doubt()
-			}
-			return fmt.Errorf("%w: %w", ledger.ErrBadFiles, errCleanedUp)
+	appends := appendsOf(change)
+	if slices.ContainsFunc(appends, func(step *ledger.Append) bool { return c.firstFile(step).orphaned }) {
+		// The error does not say whose file it is, so it counts against every topic of the change.
+		for _, refused := range appends {
+			c.broker.streams[refused.Topic].doubt()
 		}
+		return fmt.Errorf("%w: %w", ledger.ErrBadFiles, errCleanedUp)
 	}
 	switch {
 	case t.refusesSwaps:
@@ -193,7 +229,7 @@ func (c *catalog) swap(t *table, head ledger.Head, change ledger.Change) error {
 		c.reached["a swap loses its race"]++
 		return errConflict
 	}
-	if err := c.checkFiltered(t, change.Steps[0]); err != nil {
+	if err := c.checkFiltered(t, change); err != nil {
 		return err
 	}
 	if c.Trace != nil {
@@ -203,40 +239,60 @@ func (c *catalog) swap(t *table, head ledger.Head, change ledger.Change) error {
 		c.reached["a zombie lands a snapshot"]++
 	}
 	c.checkChange(t, change)
-	files := slices.Clone(t.live())
+	next, had := t.draft(), len(t.rows())
 	for _, step := range change.Steps {
 		switch {
 		case step.Gaps:
-			c.addSnapshot(t, head.Number+1, change.State, files)
-			return nil
 		case step.Append != nil:
-			files = append(files, c.land(t, step.Append))
+			c.land(t, &next, step.Append)
+		case step.Resolution != nil:
+			c.landResolution(t, &next, step.Resolution)
 		case step.Move != nil:
-			files = c.landMove(t, change, files)
+			c.landMove(t, &next, change)
 		case step.Rewrite != nil || step.Expire:
 			return c.landUpkeep(t, head.Number+1, change)
 		default:
 			c.fail("contract: table %s got a step that the simulator does not know", t.name)
 		}
 	}
-	c.addSnapshot(t, head.Number+1, change.State, files)
+	c.addSnapshot(t, head.Number+1, change.State, next)
 	if move := change.Steps[0].Move; move != nil {
 		c.excuseStrayReplay(t, c.broker.streams[move.Topic])
+	}
+	if len(appends) == 0 {
 		return nil
 	}
-	for _, step := range change.Steps {
+	for _, step := range appends {
 		// The leader may have loaded the table before this commit landed, and then does not see the commit.
-		if c.files[step.Append.Files.Files[0].Path].withdrawn && (t.unlisted || !c.byLeader(change)) {
-			c.broker.streams[step.Append.Topic].excuseUnseen(t)
+		if c.firstFile(step).withdrawn && (t.unlisted || !c.byLeader(change)) {
+			c.broker.streams[step.Topic].excuseUnseen(t)
 		}
 	}
-	c.checkStored(t, change)
+	c.checkStored(t, appends)
+	if t.current().key != nil {
+		c.checkApplied(t, t.current(), t.rows()[had:])
+	}
 	return nil
 }
 
-func (c *catalog) addSnapshot(t *table, number int64, state ledger.State, files []*file) {
-	if i := slices.IndexFunc(files, func(f *file) bool { return f.deleted }); i >= 0 {
-		c.fail("lost: table %s points at %s, which upkeep has deleted", t.name, files[i].path)
+func appendsOf(change ledger.Change) (appends []*ledger.Append) {
+	for _, step := range change.Steps {
+		if step.Append != nil {
+			appends = append(appends, step.Append)
+		}
+	}
+	return appends
+}
+
+// firstFile stands for all the files of an append, since they are decided, withdrawn and cleaned up together.
+func (c *catalog) firstFile(step *ledger.Append) *file { return c.files[step.Files.Files[0].Path] }
+
+// addSnapshot commits one of the group's snapshots.
+func (c *catalog) addSnapshot(t *table, number int64, state ledger.State, next snapshot) {
+	for _, f := range slices.Concat(next.files, next.deletes) {
+		if f.deleted {
+			c.fail("lost: table %s points at %s, which upkeep has deleted", t.name, f.path)
+		}
 	}
 	c.commits++
 	t.version++
@@ -244,7 +300,19 @@ func (c *catalog) addSnapshot(t *table, number int64, state ledger.State, files 
 	if c.Wire {
 		t.state = c.throughJSON(t.state)
 	}
-	t.history = append(t.history, snapshot{t.state, number, files, rowsOf(files)})
+	next.state, next.number = t.state, number
+	c.checkKey(t, &next)
+	if next.key != nil {
+		c.checkMirror(t, &next)
+		c.checkDeleteFiles(t, &next)
+	}
+	c.push(t, next)
+}
+
+// push makes a snapshot the current one.
+func (c *catalog) push(t *table, next snapshot) {
+	next.id = int64(t.version)
+	t.history = append(t.history, next)
 	c.expire(t)
 }
 
@@ -253,16 +321,20 @@ func (c *catalog) byLeader(change ledger.Change) bool {
 	return control.Tenure{Epoch: change.State.Epoch, Coordinator: change.Coordinator} == c.broker.leading
 }
 
-func (c *catalog) land(t *table, step *ledger.Append) *file {
-	f := c.files[step.Files.Files[0].Path]
-	f.committed = true
-	if f.lost {
-		c.fail("lost: table %s points at %s, which a crash took before it was synced", t.name, f.path)
+func (c *catalog) land(t *table, next *snapshot, step *ledger.Append) {
+	for i, f := range c.filesOf(step.Files) {
+		f.committed = true
+		if f.lost {
+			c.fail("lost: table %s points at %s, which a crash took before it was synced", t.name, f.path)
+		}
+		for _, r := range f.rows {
+			c.checkLanding(t, r, step)
+		}
+		next.rows = append(next.rows, f.rows...)
+		if step.Files.Files[i].Content != control.ContentKeys {
+			next.files = append(next.files, f)
+		}
 	}
-	for _, r := range f.rows {
-		c.checkLanding(t, r, step)
-	}
-	return f
 }
 
 // rollBack keeps the first few of the group's commits. The table property is not rolled back.

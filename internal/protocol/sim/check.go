@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/protocol/ledger"
@@ -71,7 +72,9 @@ func (b *broker) checkWithdrawals(txn *transaction) {
 				b.fail("rewound: epoch %d was elected after epoch %d", event.Epoch, b.elected)
 			}
 		case *control.Dropped:
-			if !b.streams[event.Topic].mayDrop() && !mentions(event.Reason, ledger.ErrTooOld) {
+			s := b.streams[event.Topic]
+			rekeyed := s.keyed != nil && s.keyed.mayStop && mentions(event.Reason, round.ErrEarlierKey)
+			if !s.mayDrop() && !mentions(event.Reason, ledger.ErrTooOld) && !rekeyed {
 				b.fail("undecided: reports of topic %s were dropped though nothing was lost: %s",
 					event.Topic, event.Reason)
 			}
@@ -104,6 +107,8 @@ func (b *broker) witness(event control.Event, txn *transaction) {
 			s := b.streams[event.Move.Topic]
 			s.lostMoves = append(s.lostMoves, event.Move.ID)
 		}
+	case *control.Resolve:
+		b.witnessTask(event)
 	case *control.UpkeepResult:
 		b.reached["a request for upkeep is answered"]++
 		b.operator.upkeepResults[event.ID] = event
@@ -123,6 +128,8 @@ var dropCauses = map[error]string{
 	ledger.ErrObjectOverlap:  "an archive refuses an overlap",
 	errCleanedUp:             "a table refuses old files",
 	errNotStaged:             "a staged object is missing",
+	errNoReportedFile:        "a resolver misses a reported file",
+	round.ErrEarlierKey:      "a report of an earlier key is dropped",
 	round.ErrLaterGeneration: "a table holds a later generation",
 	round.ErrDisconnected:    "decisions do not continue the restored frontier",
 }
@@ -204,13 +211,24 @@ func (w *world) checkStops(problems []control.Problem) {
 		}
 		var calledFor bool
 		if t := w.catalog.byName[problem.Table]; t != nil {
-			calledFor = t.harmed || slices.ContainsFunc(t.streams, func(s *stream) bool { return len(s.past) > 1 })
+			calledFor = t.harmed || t.mayStop ||
+				slices.ContainsFunc(t.streams, func(s *stream) bool { return len(s.past) > 1 })
 		} else {
 			calledFor = w.broker.streams[problem.Topic].harmed
 		}
 		if !calledFor {
 			w.fail("stopped: nothing called for an operator, yet %v", problem)
 		}
+	}
+}
+
+// witnessTask may have an earlier answer arrive once more, just before the task's own.
+func (b *broker) witnessTask(event *control.Resolve) {
+	t := b.catalog.byName[event.Task.Table]
+	t.resolver = event.Worker
+	if t.lastAnswer != nil && b.chance(b.catalog.meddling) {
+		b.happen("an old answer is repeated", t.lastAnswer.Task)
+		b.append(t.lastAnswer, nil)
 	}
 }
 
@@ -257,7 +275,7 @@ func (c *catalog) checkChange(t *table, change ledger.Change) {
 			c.fail("silent: table %s lost rows of topic %s, and was committed to as if it had not",
 				t.name, step.Append.Topic)
 		}
-		if epoch := c.files[step.Append.Files.Files[0].Path].decidedIn; epoch == 0 {
+		if epoch := c.firstFile(step.Append).decidedIn; epoch == 0 {
 			c.fail("undecided: table %s took a report that no transaction had decided", t.name)
 		} else if epoch < after.Epoch {
 			c.reached["a successor finishes a decision"]++
@@ -285,12 +303,12 @@ func (c *catalog) checkLanding(t *table, r *record, step *ledger.Append) {
 }
 
 // checkStored checks the frontier and the valid-through time that a table stores, after the table has taken reports.
-func (c *catalog) checkStored(t *table, change ledger.Change) {
-	for _, step := range change.Steps {
-		stored := t.state.Topics[step.Append.Topic]
+func (c *catalog) checkStored(t *table, appends []*ledger.Append) {
+	for _, step := range appends {
+		stored := t.state.Topics[step.Topic]
 		for index, offset := range order.Of(stored.Frontier) {
 			c.checkFrontier("the frontier in table "+t.name,
-				c.broker.streams[step.Append.Topic].past[stored.TopicID].partitions[index], stored.Generation, offset)
+				c.broker.streams[step.Topic].past[stored.TopicID].partitions[index], stored.Generation, offset)
 		}
 	}
 	if !t.unlisted && t.state.ValidThroughMs > 0 {
@@ -325,6 +343,61 @@ func (c *coordinator) checkReported() {
 			if confirmed, ok := c.session.confirmed[partitionName{name, index}]; !ok || confirmed != offset {
 				c.fail("unconfirmed: %s reports an offset that the broker has not confirmed", c.name)
 			}
+		}
+	}
+}
+
+// A coordinator that loads an unchanged table more often than this is in a loop. Each task of a resolver takes a load.
+const (
+	busyLoads  = 25
+	busyWithin = 5 * time.Second
+)
+
+// tableWatch is what one term has done to one table.
+type tableWatch struct {
+	// loads counts the loads since the time since, during which the table has had that version.
+	loads, version int
+	since          time.Duration
+	// overtaken is set if a commit of upkeep was sent after the last task of the resolver.
+	overtaken bool
+}
+
+func (s *session) watch(table string) *tableWatch {
+	if s.watches[table] == nil {
+		s.watches[table] = &tableWatch{}
+	}
+	return s.watches[table]
+}
+
+// checkEffect looks for work that cannot help: a loop of loads, and a resolution that is outdated by the term's own
+// upkeep (keyed rule 8).
+func (c *coordinator) checkEffect(effect round.Effect) {
+	if c.session == nil {
+		return
+	}
+	switch effect := effect.(type) {
+	case round.Load:
+		w, version := c.session.watch(effect.Table), c.catalog.table(effect.Table).version
+		if version != w.version || c.now-w.since > busyWithin {
+			w.loads, w.version, w.since = 0, version, c.now
+		}
+		w.loads++
+		if w.loads > busyLoads {
+			c.fail("busy: %s keeps loading table %s, which does not change", c.name, effect.Table)
+		}
+	case round.Swap:
+		if slices.ContainsFunc(effect.Change.Steps, func(s ledger.Step) bool { return s.Rewrite != nil || s.Expire }) {
+			c.session.watch(effect.Table).overtaken = true
+		}
+	case round.Transact:
+		for _, event := range effect.Events {
+			if event, isTask := event.(*control.Resolve); isTask {
+				c.session.watch(event.Task.Table).overtaken = false
+			}
+		}
+	case round.Log:
+		if effect.Event == round.ResolvingAgain && c.session.watch(c.keyedTable).overtaken {
+			c.fail("busy: %s has outdated its own resolution of table %s by upkeep", c.name, c.keyedTable)
 		}
 	}
 }

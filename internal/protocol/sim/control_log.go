@@ -27,6 +27,9 @@ func (b *broker) append(event control.Event, txn *transaction) {
 			b.fail("an event does not survive its JSON form: %v", err)
 		}
 	}
+	if answer, ok := event.(*control.Resolved); ok && answer.Resolution != nil {
+		b.catalog.byName[answer.Table].lastAnswer = answer
+	}
 	b.log.records = append(b.log.records, controlRecord{event, txn})
 	b.stabilise()
 }

@@ -34,6 +34,7 @@ type session struct {
 	transacting   bool
 	calling       map[string]bool
 	confirmed     map[partitionName]int64
+	watches       map[string]*tableWatch
 }
 
 type partitionName struct {
@@ -42,7 +43,7 @@ type partitionName struct {
 }
 
 func (w *world) startCoordinator() *coordinator {
-	c := &coordinator{process: process{world: w, name: w.newID("coordinator")}}
+	c := &coordinator{process: w.newProcess("coordinator")}
 	cfg := round.Config{
 		Name: c.name, Interval: w.interval, RoundTimeout: w.roundTimeout, RoundSize: w.roundSize,
 		Topics: map[string]round.TopicConfig{},
@@ -51,7 +52,7 @@ func (w *world) startCoordinator() *coordinator {
 	}
 	for _, s := range w.streams {
 		topic := round.TopicConfig{
-			StartLatest: w.startLatest, StartAtMs: w.startAtMs,
+			StartLatest: w.startLatest, StartAtMs: w.startAtMs, Routing: c.setting.routingOf(s),
 			Limits: status.Limits{StaleAfter: staleAfter, ErrorRatio: 1},
 		}
 		if s.archived() {
@@ -105,6 +106,7 @@ func (c *coordinator) step(in round.Input) {
 		traceStep(&c.process, in, effects)
 	}
 	for _, effect := range effects {
+		c.checkEffect(effect)
 		c.carryOut(effect)
 	}
 	// With hundreds of topics, a status for each step would cost far more than the cores do.
@@ -205,7 +207,8 @@ func (c *coordinator) catchUp(from int64) {
 }
 
 func (c *coordinator) beginTerm() {
-	o, leads := &session{calling: map[string]bool{}, confirmed: map[partitionName]int64{}}, c.leads
+	o := &session{calling: map[string]bool{}, confirmed: map[partitionName]int64{}, watches: map[string]*tableWatch{}}
+	leads := c.leads
 	c.session, c.reader.source = o, nil
 	var took round.TermBegun
 	c.callInTerm(call{kind: initProducer}, func() error {

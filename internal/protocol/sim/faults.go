@@ -50,6 +50,56 @@ var faults = []fault{
 	{0.2, func(w *world) { w.askForUpkeep(pick(w, w.catalog.tables)) }},
 }
 
+// keyedFaults come on top of the others in a run with a keyed table.
+var keyedFaults = []fault{
+	{0.6, (*world).stallPartition},
+	{0.3, (*world).growTopic},
+	{0.3, func(w *world) { w.crash(w.resolver()) }},
+	{0.3, (*world).loseIndex},
+	{0.1, (*world).failResolver},
+	{0.4, func(w *world) { w.makeFail(w.keyed().deletes) }},
+	{0.3, func(w *world) { w.catalog.compactAsForeigner(w.keyed()) }},
+	{0.3, func(w *world) { w.catalog.eraseSomeRow(w.keyed(), w.outage()) }},
+	{0.3, func(w *world) { w.catalog.repeatKey(w.keyed(), w.random.IntN(maxKeys)) }},
+	{0.1, func(w *world) { w.catalog.upgradeFormat(w.keyed()) }},
+	{0.05, func(w *world) { w.catalog.addEqualityDelete(w.keyed()) }},
+	{0.1, func(w *world) { w.changeKey((w.keySetting + 1 + keySetting(w.random.IntN(2))) % 3) }},
+	{0.3, func(w *world) { w.askForUpkeep(w.keyed()) }},
+}
+
+func (w *world) keyed() *table { return w.catalog.byName[w.keyedTable] }
+
+// resolver returns the worker that was last given a task, or any other if that one has gone.
+func (w *world) resolver() *worker {
+	if i := slices.IndexFunc(w.workers, func(k *worker) bool { return k.name == w.keyed().resolver }); i >= 0 {
+		return w.workers[i]
+	}
+	return w.someWorker()
+}
+
+func (w *world) loseIndex() {
+	k := w.resolver()
+	w.happen("a resolver loses its index", k.name)
+	k.index = index{}
+}
+
+func (w *world) failResolver() {
+	k := w.resolver()
+	w.happen("a resolver's disk fails", k.name)
+	k.diskFails = true
+	w.after(w.outage(), func() { k.diskFails = false })
+}
+
+func (w *world) stallPartition() {
+	p := pick(w, pick(w, w.keyed().streams).topic.partitions)
+	w.happen("a partition stalls", p.name, p.index)
+	p.stalled = true
+	w.after(w.outage(), func() {
+		p.stalled = false
+		w.wakeWorkers()
+	})
+}
+
 func (w *world) outage() time.Duration {
 	return w.between(0, pick(w, []time.Duration{time.Second, 6 * time.Second, 15 * time.Second}))
 }
@@ -122,18 +172,21 @@ func (w *world) someWorker() *worker {
 	return pick(w, w.workers)
 }
 
-func (w *world) crashWorker() {
-	k := w.someWorker()
+func (w *world) crashWorker() { w.crash(w.someWorker()) }
+
+func (w *world) crash(k *worker) {
 	w.happen("a worker crashes", k.name)
 	k.crash()
-	w.after(w.between(0, 3*time.Second), func() { w.startWorker() })
+	w.replaceWorker()
 }
+
+func (w *world) replaceWorker() { w.after(w.between(0, 3*time.Second), func() { w.startWorker() }) }
 
 func (w *world) stopWorker() {
 	k := w.someWorker()
 	w.happen("a worker is told to stop", k.name)
 	k.after(0, func() { k.step(claim.Shutdown{}) })
-	w.after(w.between(0, 3*time.Second), func() { w.startWorker() })
+	w.replaceWorker()
 }
 
 func (w *world) freezeWorker() {
@@ -189,9 +242,10 @@ func (w *world) foreignCommit() {
 	}
 }
 
-// failTable may outlast the other faults: see [world.heal].
-func (w *world) failTable() {
-	t := pick(w, w.catalog.tables)
+func (w *world) failTable() { w.makeFail(pick(w, w.catalog.tables)) }
+
+// makeFail may outlast the other faults: see [world.heal].
+func (w *world) makeFail(t *table) {
 	w.happen("a table fails", t.name)
 	t.refusesSwaps, t.refusesLoads = true, w.chance(0.3)
 	if w.chance(0.7) {
@@ -217,7 +271,8 @@ func (w *world) forgetOffsets() {
 
 func (w *world) rollBackTable() {
 	if t := pick(w, w.catalog.tables); len(t.history) > 0 {
-		if keep := w.random.IntN(len(t.history)); keep > t.expired || keep == 0 {
+		if keep := w.random.IntN(len(t.history)); keep == 0 ||
+			(keep > t.expired && t.history[keep-1].key.Equal(t.current().key)) {
 			pick(w, []func(*table, int){w.catalog.rollBack, w.catalog.restore})(t, keep)
 		}
 	}

@@ -15,7 +15,8 @@ type group struct {
 	*world
 	members []*worker
 	// salt decides who should own what.
-	salt int
+	salt       int
+	rebalances int
 }
 
 func (g *group) join(w *worker) {
@@ -67,6 +68,7 @@ func (g *group) watch(w *worker) {
 }
 
 func (g *group) rebalance() {
+	g.rebalances++
 	for i, w := range g.members {
 		if w.revoking != nil {
 			continue

@@ -15,7 +15,7 @@ const healingLimit = 5 * time.Minute
 // heal stops the faults and demands progress: first of the topics that no failing table holds back, then of all.
 func (w *world) heal() {
 	w.happen("the faults end")
-	w.fate, w.broker.leaderless, w.catalog.stalls = w.calm, 0, 0
+	w.fate, w.broker.leaderless, w.catalog.stalls, w.catalog.meddling = w.calm, 0, 0, 0
 	for _, c := range slices.Clone(w.coordinators) {
 		c.thaw()
 	}
@@ -37,7 +37,33 @@ func (w *world) heal() {
 		t.mend()
 	}
 	w.demand(w.unsettled)
+	if w.keyedTable != "" && w.chance(0.1) {
+		w.checkResolverKept()
+	}
 	w.checkIdle()
+}
+
+// checkResolverKept demands that a new leader gives its tasks to the worker that has the index.
+func (w *world) checkResolverKept() {
+	t := w.keyed()
+	update := func() (resolver string) {
+		t.resolver = ""
+		w.produce(t.streams[0].topic.partitions[0], tombstone, 0, 0)
+		w.demand(w.unsettled)
+		return t.resolver
+	}
+	rebalances, before := w.group.rebalances, update()
+	if w.failure != nil {
+		return
+	}
+	w.leader().crash()
+	w.replaceCoordinator()
+	if after := update(); rebalances == w.group.rebalances && before != "" {
+		w.reached["a successor inherits a resolver"]++
+		if after != before {
+			w.fail("busy: a new leader gave table %s to %s, though %s has its index", t.name, after, before)
+		}
+	}
 }
 
 func (w *world) produceForEveryTable() {
@@ -46,10 +72,17 @@ func (w *world) produceForEveryTable() {
 	if w.shift == mendSchema && w.reached["the control topic is lost"] > 0 {
 		w.rules = 0
 	}
+	// The keyed table's rows must bring a damaged deletes table to light, unless nothing remembers that table.
+	deleting := w.reached["the control topic is lost"] > 0 || w.chance(0.5)
 	w.eachPartition(func(p *partition) {
 		w.produce(p, data, 0xff, 0)
 		w.produce(p, data, 0, 0xff)
-		w.produce(p, pick(w, []recordKind{data, tombstone, unseen}), 1, 0)
+		if p.keyed != nil && deleting {
+			w.produce(p, tombstone, 0, 0)
+		}
+		if last := pick(w, []recordKind{data, tombstone, unseen}); last != tombstone || p.keyed == nil {
+			w.produce(p, last, 1, 0)
+		}
 	})
 }
 
@@ -139,6 +172,9 @@ func (w *world) checkIdle() {
 
 func (w *world) checkEveryRecord() {
 	for _, t := range w.catalog.tables {
+		if t.current().key != nil {
+			w.catalog.checkMirror(t, t.current())
+		}
 		for _, records := range order.Of(t.unrestored) {
 			for _, r := range records {
 				if r.in>>r.partition.indexOf(t)&1 == 0 {

@@ -115,6 +115,9 @@ func (o *operator) heed() {
 			continue
 		}
 		t, s := o.catalog.byName[problem.Table], o.broker.streams[problem.Topic]
+		if t != nil && t.deletes != nil && o.mendKeyed(t, problem.Message) {
+			continue
+		}
 		if t != nil {
 			s = pick(o.world, t.streams)
 			for _, named := range t.streams {

@@ -18,10 +18,17 @@ type process struct {
 	*world
 	name         string
 	dead, frozen bool
+	// setting is what the process was started with. superseded is set once it has been told to stop for another.
+	setting    keySetting
+	superseded bool
 	// held is the work that fell due while the process was frozen.
 	held []func()
 	// steps counts the inputs that its core has taken.
 	steps int
+}
+
+func (w *world) newProcess(kind string) process {
+	return process{world: w, name: w.newID(kind), setting: w.keySetting}
 }
 
 // after does something inside the process: never if it has died, and only on waking if it is frozen.
@@ -81,6 +88,7 @@ const (
 	sendEvent
 	fetchControl
 	fetchRecords
+	resolveTask
 	flushFiles
 )
 

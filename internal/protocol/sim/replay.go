@@ -42,9 +42,10 @@ func (c *catalog) rewriteOf(f *file, filtered []ledger.Rewrite) *ledger.Rewrite 
 }
 
 // checkFiltered asks for the rewrite of each file that a replay would leave only some rows of.
-func (c *catalog) checkFiltered(t *table, step ledger.Step) error {
+func (c *catalog) checkFiltered(t *table, change ledger.Change) error {
+	step := change.Steps[0]
 	filter, needed := filterOf(step.Move), &ledger.FilterNeededError{}
-	if filter == nil {
+	if filter == nil || change.State.Key != nil {
 		return nil
 	}
 	for _, f := range t.live() {
@@ -64,34 +65,46 @@ func (c *catalog) checkFiltered(t *table, step ledger.Step) error {
 	return needed
 }
 
-// landMove returns the table's files after a move.
-func (c *catalog) landMove(t *table, change ledger.Change, files []*file) (left []*file) {
-	step := change.Steps[0]
-	move, filter := step.Move, filterOf(step.Move)
+// landMove takes a replay's records out of the table. A keyed table keeps their rows until it takes them again.
+func (c *catalog) landMove(t *table, next *snapshot, change ledger.Change) {
+	move, filter := change.Steps[0].Move, filterOf(change.Steps[0].Move)
 	c.reached["a table records a "+string(move.Kind)]++
 	delete(t.unrestored, move.Topic)
 	if move.Kind != control.Skip {
 		delete(t.unmended, move.Topic)
 	}
 	if filter == nil {
-		return files
+		return
 	}
 	c.broker.streams[move.Topic].oweAgain(t, move)
-	for _, f := range files {
-		for _, r := range f.rows {
-			if !chooses(filter, r) {
-				continue
-			}
-			if r.partition.id != move.TopicID {
-				c.fail("lost: a replay removed %v from table %s, and its topic no longer exists", r, t.name)
-			}
-			r.in &^= 1 << r.partition.indexOf(t)
+	var removed []*record
+	for _, r := range next.rows {
+		if !chooses(filter, r) {
+			continue
 		}
-		switch kept := without(filter, f.rows); {
+		if r.partition.id != move.TopicID {
+			c.fail("lost: a replay removed %v from table %s, and its topic no longer exists", r, t.name)
+		}
+		r.in, removed = r.in&^r.partition.bitOf(t), append(removed, r)
+	}
+	next.rows = without(filter, next.rows)
+	if change.State.Key == nil {
+		next.files = c.filterFiles(t, change)
+	} else {
+		c.reached["a keyed table is replayed"]++
+		next.replayed = slices.Concat(next.replayed, removed)
+	}
+}
+
+// filterFiles returns the table's files after a replay.
+func (c *catalog) filterFiles(t *table, change ledger.Change) (left []*file) {
+	step := change.Steps[0]
+	for _, f := range t.live() {
+		switch kept := without(filterOf(step.Move), f.rows); {
 		case len(kept) == len(f.rows):
 			left = append(left, f)
 		case len(kept) > 0:
-			rewritten := c.landRewrite(t, c.rewriteOf(f, step.Filtered), change.State.Epoch)
+			rewritten := c.landRewrite(t, c.rewriteOf(f, step.Filtered), change.State.Epoch)[0]
 			if !slices.Equal(rewritten.rows, kept) {
 				c.fail("lost: a replay of table %s took a file that was filtered for another move", t.name)
 			}

@@ -70,7 +70,7 @@ func TestAReplayRewritesAgainIfAZombieMovesTheCutoffPastItsFile(t *testing.T) {
 		a := s.table("a")
 		state := a.state.Clone()
 		state.CutoffMs = s.clock().UnixMilli()
-		s.catalog.addSnapshot(a, a.number+1, state, a.live())
+		s.catalog.addSnapshot(a, a.number+1, state, a.draft())
 		equal(t, "orphans", s.catalog.sweep(a), 1)
 	})
 	s.carryOut(request)

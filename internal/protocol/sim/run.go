@@ -29,12 +29,12 @@ func Run(seed uint64, options Options) (result Result) {
 		if cause := recover(); cause != nil {
 			w.fail("panic: %v\n%s", cause, debug.Stack())
 		}
-		result = Result{Err: w.failure, Reached: w.reached}
+		result = Result{Err: w.err(), Reached: w.reached}
 	}()
 	w.trace("world", "seed %d: topics %v, interval %v, round timeout %v, round size %d, backlog %d, latest %t, "+
-		"unlisted %q, shift %d, %+v, %+v",
+		"unlisted %q, shift %d, %+v, %+v, %+v",
 		seed, w.topics, w.interval, w.roundTimeout, w.roundSize, w.backlog, w.startLatest, w.unlisted,
-		w.shift, w.cutting, w.upkeep)
+		w.shift, w.cutting, w.upkeep, w.keying)
 	w.deploy()
 	w.storm(w.between(5*time.Second, 25*time.Second))
 	w.heal()
@@ -69,6 +69,18 @@ func randomSetup(random *rand.Rand, options Options) setup {
 			Enabled: true, Compact: true, OrphanAge: []time.Duration{time.Second, 8 * time.Second}[random.IntN(2)],
 		}
 	}
+	if last := &s.topics[len(s.topics)-1]; options.Keyed || (random.IntN(5) < 2 && len(last.tables) > 0) {
+		if len(last.tables) == 0 {
+			last.tables, s.cutting = layouts[0], cutting{}
+		}
+		s.keying = keying{
+			keyedTable: last.tables[random.IntN(len(last.tables))], scattered: random.IntN(2) == 0,
+			keySetting: []keySetting{byArrival, byArrival, byOrder}[random.IntN(3)],
+		}
+		if random.IntN(20) == 0 {
+			s.keySetting = noKey
+		}
+	}
 	return s
 }
 
@@ -99,6 +111,10 @@ func (w *world) produceSome() {
 		if w.chance(0.3) {
 			invalid = uint8(w.random.IntN(8))
 		}
+		if p.keyed != nil {
+			fits |= 1 << (p.indexOf(p.keyed) / 2)
+			kind = pick(w, []recordKind{kind, kind, kind, kind, kind, tombstone})
+		}
 		w.produce(p, kind, fits, invalid)
 	}
 }
@@ -118,12 +134,15 @@ func (w *world) storm(length time.Duration) {
 	}
 	// In some runs the rare faults are as likely as the common ones, so that they meet each other.
 	least := pick(w, []float64{0, 0, 0.3})
-	mix := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !w.chance(max(f.odds, least)) })
-	inject := func() {
-		if len(mix) > 0 && w.now < end {
-			pick(w, mix).inject(w)
+	injector := func(all []fault) func() {
+		mix := slices.DeleteFunc(slices.Clone(all), func(f fault) bool { return !w.chance(max(f.odds, least)) })
+		return func() {
+			if len(mix) > 0 && w.now < end {
+				pick(w, mix).inject(w)
+			}
 		}
 	}
+	inject := injector(faults)
 	w.fate, w.broker.leaderless = w.stormyNetwork(inject), pick(w, []float64{0, 0, 0, 0.2})
 	w.catalog.stalls = pick(w, []float64{0, 0.1, 0.5})
 	repeat(400*time.Millisecond, w.produceSome)
@@ -131,6 +150,10 @@ func (w *world) storm(length time.Duration) {
 	repeat(2*time.Second, w.operator.heed)
 	if w.shift != noShift {
 		repeat(2*time.Second, w.changeRules)
+	}
+	if w.keyedTable != "" {
+		repeat(2*time.Second, injector(keyedFaults))
+		w.catalog.meddling = pick(w, []float64{0, 0.1, 0.5})
 	}
 	w.run(length)
 }

@@ -43,6 +43,29 @@ var mutations = map[guard.Guard]string{
 	guard.ConfirmSent:     "^unconfirmed",
 }
 
+// wrongRow matches the four ways in which a key can differ from the fold of its records.
+const wrongRow = "^(missing|stale|resurrected|repeated)"
+
+// keyedMutations is like mutations, for the guards that only a run with a keyed table meets.
+var keyedMutations = map[guard.Guard]string{
+	guard.Rank:               "^stale",
+	guard.RememberDeletes:    "^resurrected",
+	guard.CurrentTask:        wrongRow,
+	guard.ExactBase:          wrongRow,
+	guard.ExactReports:       wrongRow,
+	guard.SnapshotDecides:    wrongRow,
+	guard.IndexLiveFiles:     "^(resurrected|repeated)",
+	guard.KeepEarlierDeletes: "^(resurrected|repeated)",
+	guard.RemoveDeadFiles:    "^untidy: .* all of whose rows",
+	guard.DeletesFirst:       "^resurrected",
+	guard.HeedBelowLedger:    "^missing",
+	guard.Carry:              "^twice: upkeep",
+	guard.CarryShrunk:        "^lost: upkeep",
+	guard.LiveInputs:         "^twice: upkeep",
+	guard.OneAtATime:         "^busy: .* its own resolution",
+	guard.OneKey:             wrongRow,
+}
+
 func wantFailure(t *testing.T, options Options, pattern string) {
 	t.Helper()
 	failed := runSeeds(1, sabotageSeeds, options, regexp.MustCompile(pattern)).failed
@@ -58,12 +81,16 @@ func TestSabotagedCoresFail(t *testing.T) {
 	if !*sabotage {
 		t.Skip("needs -sabotage")
 	}
-	for g, pattern := range order.Of(mutations) {
-		t.Run(string(g), func(t *testing.T) {
-			g.SwitchOff(t)
-			wantFailure(t, Options{}, pattern)
-		})
+	each := func(patterns map[guard.Guard]string, options Options) {
+		for g, pattern := range order.Of(patterns) {
+			t.Run(string(g), func(t *testing.T) {
+				g.SwitchOff(t)
+				wantFailure(t, options, pattern)
+			})
+		}
 	}
+	each(mutations, Options{})
+	each(keyedMutations, Options{Keyed: true})
 }
 
 func TestSabotagedFakesFail(t *testing.T) {
@@ -71,7 +98,4 @@ func TestSabotagedFakesFail(t *testing.T) {
 		wantFailure(t, Options{NoFence: true}, "^rewound: the committed offset")
 	})
 	t.Run("no sync before a report", func(t *testing.T) { wantFailure(t, Options{NoSync: true}, "^lost") })
-	t.Run("no check of a rewrite's inputs", func(t *testing.T) {
-		wantFailure(t, Options{NoLiveCheck: true}, "^twice: upkeep")
-	})
 }

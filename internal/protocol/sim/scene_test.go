@@ -44,8 +44,8 @@ func newScene(t *testing.T, changes ...func(*setup)) *scene {
 		}
 	}
 	t.Cleanup(func() {
-		if s.failure != nil {
-			t.Error(s.failure)
+		if err := s.err(); err != nil {
+			t.Error(err)
 		}
 		if t.Failed() {
 			t.Logf("the end of the trace:\n%s", lastLines(trace.String(), 40))

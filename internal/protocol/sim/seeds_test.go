@@ -26,6 +26,7 @@ var (
 	firstSeed = flag.Uint64("first-seed", 1, "the first of those seeds")
 	oneSeed   = flag.Uint64("seed", 0, "run only this seed, and print its whole trace")
 	maxFailed = flag.Int("max-failed", 1, "stop after this many seeds have failed")
+	keyedOnly = flag.Bool("keyed", false, "give every seed a keyed table")
 	onlyKinds = flag.String("only", "", "count only the failures that match this pattern, such as ^lost")
 )
 
@@ -84,18 +85,20 @@ func lastLines(text string, n int) string {
 }
 
 func TestSeeds(t *testing.T) {
+	options := Options{Keyed: *keyedOnly}
 	if *oneSeed != 0 {
-		if result := Run(*oneSeed, Options{Trace: os.Stdout}); result.Err != nil {
+		options.Trace = os.Stdout
+		if result := Run(*oneSeed, options); result.Err != nil {
 			t.Fatal(result.Err)
 		}
 		return
 	}
-	total := runSeeds(*firstSeed, *seedCount, Options{}, regexp.MustCompile(*onlyKinds))
+	total := runSeeds(*firstSeed, *seedCount, options, regexp.MustCompile(*onlyKinds))
 	for i, seed := range order.Keys(total.failed) {
 		t.Errorf("seed %d: %v", seed, total.failed[seed])
 		if i == 0 && *onlyKinds == "" && *maxFailed == 1 {
-			t.Logf("the end of its trace:\n%s\nfor all of it: go test ./internal/protocol/sim -run TestSeeds -seed %d",
-				lastLines(traceOf(seed, Options{}), 60), seed)
+			t.Logf("the end of its trace:\n%s\nfor all of it: go test ./internal/protocol/sim -run TestSeeds "+
+				"-keyed=%t -seed %d", lastLines(traceOf(seed, options), 60), *keyedOnly, seed)
 		}
 	}
 	if t.Failed() {
@@ -107,7 +110,7 @@ func TestSeeds(t *testing.T) {
 	}
 	t.Logf("seeds that reached each turn, of %d:\n%s", *seedCount, &counts)
 	for _, turn := range importantTurns {
-		if *seedCount >= turn.within && *onlyKinds == "" && total.reached[turn.what] == 0 {
+		if *seedCount >= turn.within && *onlyKinds == "" && !*keyedOnly && total.reached[turn.what] == 0 {
 			t.Errorf("no seed reached %q, so nothing is proved about it", turn.what)
 		}
 	}
@@ -149,6 +152,20 @@ var importantTurns = []struct {
 	{300, "snapshots expire"},
 	{300, "an orphan is deleted"},
 	{300, "a request for upkeep is answered"},
+	{300, "a resolution lands"},
+	{300, "a delete keeps an older row out"},
+	{300, "a wholly dead file is removed"},
+	{300, "a keyed table is replayed"},
+	{300, "an old answer is repeated"},
+	{300, "another key stops a table"},
+	{300, "a successor inherits a resolver"},
+	{300, claim.ResolveFailed.Message},
+	{10_000, round.ResolvingAgain.Message},
+	{10_000, round.ResolverSilent.Message},
+	{10_000, "a rewrite carries deletes"},
+	{10_000, "a rewrite's input has fewer deletes than before"},
+	{10_000, "a resolver misses a reported file"},
+	{10_000, "a report of an earlier key is dropped"},
 	{10_000, "a zombie publishes an object"},
 	{10_000, "an object is published again"},
 	{10_000, "an archive has moved on since its load"},

@@ -26,8 +26,10 @@ const (
 // stream is the state behind one topic name. It outlives a deletion of the topic.
 type stream struct {
 	name string
-	// targets holds each table, followed by its dead-letter table.
+	// targets holds each table, followed by its dead-letter table. A deletes table comes last.
 	targets []*table
+	// keyed is the run's keyed table, if it is one of the targets.
+	keyed *table
 	// topic is the current topic of this name. past holds, by id, every topic that has had the name.
 	topic *topic
 	past  map[string]*topic
@@ -68,6 +70,8 @@ type partition struct {
 	mark     *ledger.Mark
 	markLost bool
 	owner    *worker
+	// stalled keeps workers from fetching, so that records of other partitions overtake its records.
+	stalled bool
 }
 
 func (p *partition) commitForeign(offset int64, text string) {
@@ -97,6 +101,7 @@ type record struct {
 	ms        int64
 	// routes says where it belongs under each version of the rules.
 	routes [2]tableSet
+	change
 	account
 }
 
@@ -107,6 +112,9 @@ func (w *world) addStream(s topicSetup) {
 			t := w.catalog.table(name)
 			st.targets, t.streams = append(st.targets, t), append(t.streams, st)
 		}
+	}
+	if slices.Contains(s.tables, w.keyedTable) {
+		w.addKeyed(st, w.catalog.table(w.keyedTable))
 	}
 	if len(s.tables) == 0 {
 		t := w.catalog.table(archiveURL + s.name)
@@ -159,6 +167,9 @@ func (w *world) produce(p *partition, kind recordKind, fits, invalid uint8) {
 	}
 	if p.archived() && kind == data && fits != 0 {
 		r.routes = [2]tableSet{1, 1}
+	}
+	if p.keyed != nil {
+		w.drawChange(r)
 	}
 	p.records = append(p.records, r)
 	if p.owner != nil {

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"errors"
-	"fmt"
 	"reflect"
 	"slices"
 	"time"
@@ -17,14 +16,10 @@ const keptSnapshots = 4
 
 var errNoInput = errors.New("an input is gone or damaged")
 
-func (t *table) live() []*file {
-	if len(t.history) == 0 {
-		return nil
-	}
-	return t.history[len(t.history)-1].files
-}
-
 func (c *catalog) plan(t *table, wanted ledger.PlanRequest) []control.RewriteTask {
+	if t.deletes != nil && c.chance(c.meddling) {
+		c.eraseSomeRow(t, time.Second)
+	}
 	free := slices.DeleteFunc(slices.Clone(t.live()), func(f *file) bool {
 		return slices.Contains(wanted.Avoid, f.path) || slices.ContainsFunc(wanted.Busy,
 			func(task control.RewriteTask) bool { return slices.Contains(c.inputsOf(task), f) })
@@ -34,12 +29,17 @@ func (c *catalog) plan(t *table, wanted ledger.PlanRequest) []control.RewriteTas
 		awaited := len(files) > 1 && slices.ContainsFunc(files, func(f *file) bool {
 			return time.UnixMilli(f.createdMs).Before(wanted.Before)
 		})
-		if len(tasks) == wanted.Tasks || (len(files) < 3 && !awaited) {
+		deleted := slices.ContainsFunc(files, func(f *file) bool { return t.current().deleteFileOf(f) != nil })
+		if len(tasks) == wanted.Tasks || (len(files) < 3 && !awaited && !deleted) {
 			break
 		}
 		var group control.RewriteGroup
 		for _, f := range files {
-			group.Inputs = append(group.Inputs, control.RewriteInput{Path: f.path})
+			input := control.RewriteInput{Path: f.path}
+			if deleteFile := t.current().deleteFileOf(f); deleteFile != nil {
+				input.Deletes = deleteFile.path
+			}
+			group.Inputs = append(group.Inputs, input)
 		}
 		tasks = append(tasks, control.RewriteTask{Table: t.name, UUID: t.uuid, Groups: []control.RewriteGroup{group}})
 	}
@@ -53,17 +53,28 @@ func (c *catalog) inputsOf(task control.RewriteTask) (inputs []*file) {
 	return inputs
 }
 
-// rewrite takes its time, and answers even if the task has been given up meanwhile.
+// rewrite takes its time, and answers even if the task has been given up meanwhile. For a keyed table it takes
+// long enough for updates to land, and has two outputs, so that carried positions cross from one file to the next.
 func (w *worker) rewrite(task control.RewriteTask) {
-	merged := w.catalog.newFile(w.catalog.byName[task.Table], task.UUID, w.clock().UnixMilli(), nil)
+	t, inputs := w.catalog.byName[task.Table], w.catalog.inputsOf(task)
+	var rows []*record
+	for i, input := range inputs {
+		rows = appendKept(rows, input, w.catalog.droppedBy(task.Groups[0].Inputs[i]))
+	}
+	rows = without(task.Filter, rows)
+	fileRows, longest := max(1, len(rows)), time.Second
+	if t.deletes != nil && task.Filter == nil {
+		fileRows, longest = max(3, (len(rows)+1)/2), 2*w.interval
+	}
+	files := control.TableFiles{Table: task.Table, UUID: task.UUID, OldestFileMs: w.clock().UnixMilli()}
+	for part := range slices.Chunk(rows, fileRows) {
+		output := w.catalog.newFile(t, task.UUID, files.OldestFileMs, part)
+		files.Files, files.FileCount = append(files.Files, control.File{Path: output.path}), files.FileCount+1
+	}
 	f := w.fate(call{kind: flushFiles, from: &w.process})
-	w.after(f.there+w.between(0, time.Second), func() {
-		result := claim.Rewrote{Task: task.ID, Files: control.TableFiles{
-			Table: task.Table, UUID: task.UUID, FileCount: 1, OldestFileMs: merged.createdMs,
-			Files: []control.File{{Path: merged.path}},
-		}}
-		for _, input := range w.catalog.inputsOf(task) {
-			merged.rows = append(merged.rows, without(task.Filter, input.rows)...)
+	w.after(f.there+w.between(0, longest), func() {
+		result := claim.Rewrote{Task: task.ID, Files: files}
+		for _, input := range inputs {
 			if input.deleted || input.damaged {
 				result.Err, result.Unread, result.Lasting = errNoInput, input.path, true
 			}
@@ -77,56 +88,48 @@ func (w *worker) rewrite(task control.RewriteTask) {
 
 // landUpkeep is a swap that must leave the rows as they are.
 func (c *catalog) landUpkeep(t *table, number int64, change ledger.Change) error {
-	files := slices.Clone(t.live())
+	next := t.draft()
 	if rewrite := change.Steps[0].Rewrite; rewrite != nil {
-		inputs := c.inputsOf(rewrite.Task)
-		if !c.NoLiveCheck && slices.ContainsFunc(inputs, func(f *file) bool { return !slices.Contains(files, f) }) {
-			c.reached["a rewrite has lost an input"]++
-			return fmt.Errorf("%w: %w", ledger.ErrBadFiles, errNoInput)
+		if err := c.landCompaction(t, &next, rewrite, change.State.Epoch); err != nil {
+			return err
 		}
-		files = slices.DeleteFunc(files, func(f *file) bool { return slices.Contains(inputs, f) })
-		files = append(files, c.landRewrite(t, rewrite, change.State.Epoch))
 		c.reached["a rewrite lands"]++
 		if change.State.Epoch < c.broker.elected {
 			c.reached["a zombie lands a rewrite"]++
 		}
 	}
-	switch rows := rowsOf(files); {
+	switch before, after := t.current().visible(), next.visible(); {
 	case t.rolledBack:
 		c.fail("silent: upkeep hid that table %s was rolled back", t.name)
-	case len(rows) != len(t.rows()) ||
-		slices.ContainsFunc(t.rows(), func(r *record) bool { return !slices.Contains(rows, r) }):
-		c.fail("twice: upkeep took table %s from %d rows to %d others", t.name, len(t.rows()), len(rows))
+	case len(after) > len(before):
+		c.fail("twice: upkeep took table %s from %d rows to %d", t.name, len(before), len(after))
+	case slices.ContainsFunc(before, func(r *record) bool { return !slices.Contains(after, r) }):
+		c.fail("lost: upkeep took table %s from %d rows to %d others", t.name, len(before), len(after))
 	case !reflect.DeepEqual(t.state.Clone().Topics, change.State.Topics) ||
 		t.state.ValidThroughMs != change.State.ValidThroughMs:
 		c.fail("rewound: upkeep changed the progress in table %s", t.name)
 	}
-	c.addSnapshot(t, number, change.State, files)
+	c.addSnapshot(t, number, change.State, next)
 	return nil
 }
 
-// landRewrite returns the rewrite's new file.
-func (c *catalog) landRewrite(t *table, rewrite *ledger.Rewrite, epoch int64) *file {
+// landRewrite returns the rewrite's new files.
+func (c *catalog) landRewrite(t *table, rewrite *ledger.Rewrite, epoch int64) []*file {
 	if c.decidedRewrites[rewrite.Task.ID] != epoch {
 		c.fail("undecided: table %s took a rewrite that no transaction of this term had decided", t.name)
 	}
-	f := c.filesOf(rewrite.Files)[0]
-	f.committed = true
-	return f
-}
-
-func rowsOf(files []*file) (rows []*record) {
-	for _, f := range files {
-		rows = append(rows, f.rows...)
+	outputs := c.filesOf(rewrite.Files)
+	for _, f := range outputs {
+		f.committed = true
 	}
-	return rows
+	return outputs
 }
 
 // named returns the files of the snapshots that have not expired.
 func (t *table) named() map[*file]bool {
 	named := map[*file]bool{}
 	for _, s := range t.history[t.expired:] {
-		for _, f := range s.files {
+		for _, f := range slices.Concat(s.files, s.deletes) {
 			named[f] = true
 		}
 	}
@@ -158,7 +161,7 @@ func (c *catalog) sweep(t *table) int {
 		c.reached["an orphan is deleted"]++
 		c.after(pick(c.world, []time.Duration{0, c.outage()}), func() {
 			f.deleted = true
-			if slices.Contains(t.live(), f) {
+			if slices.Contains(t.live(), f) || slices.Contains(t.current().deletes, f) {
 				c.fail("lost: a sweep deleted %s, which is in table %s", f.path, t.name)
 			}
 		})

@@ -29,6 +29,7 @@ type worker struct {
 	fetching bool
 	writers  map[string]*writer
 	unsynced []*file
+	resolver
 }
 
 // cursor is a partition that is being read.
@@ -40,7 +41,7 @@ type cursor struct {
 }
 
 func (w *world) startWorker() *worker {
-	k := &worker{process: process{world: w, name: w.newID("worker")}, writers: map[string]*writer{}}
+	k := &worker{process: w.newProcess("worker"), writers: map[string]*writer{}}
 	cfg := claim.Config{Name: k.name, Interval: w.interval, RoundTimeout: w.roundTimeout, RoundSize: w.roundSize}
 	if !w.releasedWorkers {
 		cfg.Features = control.Features()
@@ -49,7 +50,7 @@ func (w *world) startWorker() *worker {
 		if w.broker.streams[name].archived() {
 			return claim.TopicConfig{Backlog: w.backlog, Deadline: w.cutting.deadline}
 		}
-		return claim.TopicConfig{Backlog: w.backlog}
+		return claim.TopicConfig{Backlog: w.backlog, Routing: k.setting.routingOf(w.broker.streams[name])}
 	}
 	for _, s := range w.streams {
 		k.writers[s.name] = &writer{
@@ -145,6 +146,8 @@ func (w *worker) carryOut(effect claim.Effect) {
 		}
 	case claim.Rewrite:
 		w.rewrite(effect.Task)
+	case claim.Resolve:
+		w.resolve(effect.Task)
 	}
 }
 
@@ -170,7 +173,7 @@ func (w *worker) fetch(lost loss) {
 			fault.Fault, fault.Err = claim.Diverged, errNewTopic
 		case c.next < p.start:
 			fault.Fault, fault.Err = claim.Blocked, errRetention
-		case c.next >= p.end():
+		case c.next >= p.end() || p.stalled:
 			continue
 		case lost == requestLost:
 			fault.Fault, fault.Err = claim.Passing, errTimeout

@@ -3,6 +3,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -29,6 +30,7 @@ type setup struct {
 	shift   shift
 	cutting cutting
 	upkeep  ledger.Upkeep
+	keying
 	// releasedWorkers starts workers that take no row filter, as in the first release.
 	releasedWorkers bool
 	Options
@@ -52,8 +54,8 @@ type Options struct {
 	NoFence bool
 	// NoSync makes the store confirm files that a crash would lose.
 	NoSync bool
-	// NoLiveCheck makes the catalog take a rewrite whatever has become of its inputs.
-	NoLiveCheck bool
+	// Keyed gives every seed a keyed table.
+	Keyed bool
 }
 
 // world is one run.
@@ -67,7 +69,9 @@ type world struct {
 	fate func(call) fate
 	// failure is the first broken promise. It ends the run.
 	failure error
-	reached map[string]int
+	// lastFailure is the first broken rule that has not led to a wrong result yet. It fails a run that finds no other.
+	lastFailure error
+	reached     map[string]int
 	// onNote sees every log line of every process.
 	onNote func(logLine)
 
@@ -149,6 +153,16 @@ func (w *world) fail(format string, args ...any) {
 		w.trace("BROKEN", "%v", w.failure)
 	}
 }
+
+// failLast lets the run go on, so that it can show what a broken rule leads to.
+func (w *world) failLast(format string, args ...any) {
+	if w.lastFailure == nil {
+		w.lastFailure = fmt.Errorf(format, args...)
+		w.trace("BROKEN", "%v", w.lastFailure)
+	}
+}
+
+func (w *world) err() error { return cmp.Or(w.failure, w.lastFailure) }
 
 // happen counts and traces something that the run does to the deployment.
 func (w *world) happen(what string, details ...any) {

@@ -63,16 +63,16 @@ func (w *worker) write(to *writer, r *record) {
 	}
 }
 
-// flush closes one file for each table at once, and answers when the store has synced them.
+// flush closes the files of all tables at once, and answers when the store has synced them.
 func (w *worker) flush(effect claim.Flush) {
 	from := w.writers[effect.Topic]
 	result := claim.Flushed{Topic: effect.Topic, ID: effect.ID, Dropped: from.dropped}
 	written := 0
 	for i, t := range from.targets {
 		if len(from.rows[i]) > 0 {
-			f := w.catalog.newFile(t, from.uuids[i], from.createdMs[i], from.rows[i])
-			w.unsynced, written = append(w.unsynced, f), written+1
-			result.Tables = append(result.Tables, from.describe(t, f))
+			files := w.closeFiles(from, i, t)
+			w.unsynced, written = append(w.unsynced, w.catalog.filesOf(files)...), written+files.FileCount
+			result.Tables = append(result.Tables, files)
 		}
 	}
 	for _, f := range from.closed {
@@ -96,13 +96,31 @@ func (w *worker) flush(effect claim.Flush) {
 	})
 }
 
-func (w *writer) describe(t *table, f *file) control.TableFiles {
-	rows := int64(len(f.rows))
-	return control.TableFiles{
-		Table: t.name, UUID: f.uuid, DeadLetters: strings.HasSuffix(t.name, deadLettersSuffix), Starts: w.starts(t),
-		Rows: rows, Bytes: rows * rowBytes, FileCount: 1, OldestFileMs: f.createdMs,
-		Files: []control.File{{Path: f.path}},
+// closeFiles writes what the writer holds for its table i: a data file and, for a keyed table, a key file.
+func (w *worker) closeFiles(from *writer, i int, t *table) control.TableFiles {
+	files := control.TableFiles{
+		Table: t.name, UUID: from.uuids[i], DeadLetters: strings.HasSuffix(t.name, deadLettersSuffix),
+		Key: w.setting.keyOf(t), Starts: from.starts(t), OldestFileMs: from.createdMs[i],
+		Bytes: int64(len(from.rows[i])) * rowBytes,
 	}
+	var rows, keys []*record
+	for _, r := range from.rows[i] {
+		if files.Key != nil && r.does != upserts {
+			keys = append(keys, r)
+		} else {
+			rows = append(rows, r)
+		}
+	}
+	add := func(content string, records []*record) {
+		if len(records) > 0 {
+			f := w.catalog.newFile(t, files.UUID, files.OldestFileMs, records)
+			files.Files = append(files.Files, control.File{Path: f.path, Content: content})
+		}
+	}
+	add(control.ContentData, rows)
+	add(control.ContentKeys, keys)
+	files.Rows, files.FileCount = int64(len(rows)), len(files.Files)
+	return files
 }
 
 func (w *writer) starts(t *table) (starts control.Offsets) {
