@@ -52,6 +52,7 @@ func (t *topic) tryRestore() bool {
 	if guard.LastCommits.On() {
 		t.expectMarkedCommits(marks)
 	}
+	restored := maps.Clone(best.Frontier)
 	t.setProgress(best)
 	if m := t.move; m != nil && m.decided && m.decision.Generation < best.Generation {
 		t.setMove(nil)
@@ -62,7 +63,7 @@ func (t *topic) tryRestore() bool {
 	}
 	deferred := t.deferred
 	t.deferred = nil
-	t.finishRecalled()
+	t.finishRecalled(restored)
 	// This term warns even if it lost nothing itself, since the term in which the loss happened may have ended before
 	// it could warn.
 	t.warnOfOverlap()
@@ -108,7 +109,8 @@ func (t *topic) setProgress(p ledger.Progress) {
 
 // finishRecalled is the second half of rule 2. It takes over the predecessors' decisions that continue the frontier.
 // The records of those decisions are not read again, because a second reading could route a record differently.
-func (t *topic) finishRecalled() {
+// restored is the frontier without the partitions that begin at their log start, which says nothing of any table.
+func (t *topic) finishRecalled(restored control.Offsets) {
 	recalled := t.recalled
 	t.recalled = nil
 	if !guard.FinishDecisions.On() {
@@ -117,7 +119,7 @@ func (t *topic) finishRecalled() {
 	for i, r := range recalled {
 		switch {
 		case r.Generation < t.Generation:
-		case r.Generation == t.Generation && r.below(t.Frontier):
+		case r.Generation == t.Generation && r.below(restored):
 			t.expectLanded(r)
 		case t.continuedBy(r) && len(r.Unmet()) == 0:
 			t.accept(r)

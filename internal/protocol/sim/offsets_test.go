@@ -156,3 +156,18 @@ func TestFirstStartWaitsToLearnWhereLatestIs(t *testing.T) {
 	s.catchUp()
 	s.wantRows("a", 0)
 }
+
+func TestRetentionPastALostFirstDecisionIsNotTakenForARollback(t *testing.T) {
+	s := newScene(t, topics(topicSetup{"orders", 1, []string{"a"}}))
+	s.lead()
+	s.startWorker()
+	s.fill(3)
+	s.meddleOnce(swapOf("a"), lose(requestLost))
+	s.broker.loseOffsets(false)
+	s.p0.start = s.p0.end()
+	s.takeOver()
+	s.fill(2)
+	s.awaitRest()
+	s.wantRows("a", 2)
+	equal(t, "warnings that name the decided records", s.logged(round.ReadingAgain, "0:[0,3)"), 1)
+}
