@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,14 +11,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/admin/offsets"
 	"github.com/icefence/icefence/internal/catalog"
 	"github.com/icefence/icefence/internal/config"
 	"github.com/icefence/icefence/internal/kafka"
+	"github.com/icefence/icefence/internal/protocol/order"
 	"github.com/icefence/icefence/internal/render"
 	"github.com/icefence/icefence/internal/service"
 	"github.com/icefence/icefence/internal/verify"
 	"github.com/icefence/icefence/internal/verify/archivecheck"
+	"github.com/icefence/icefence/internal/verify/keyfold"
 )
 
 const verifyMaxWait = 30 * time.Second
@@ -29,6 +33,7 @@ type verifyJSON struct {
 	Since    time.Time               `json:"since,omitzero"`
 	Until    time.Time               `json:"until,omitzero"`
 	Accounts []accountJSON           `json:"accounts"`
+	Keys     []keyAccountJSON        `json:"keyed_tables,omitempty"`
 	Archives []*archivecheck.Account `json:"archives,omitempty"`
 	Errors   []string                `json:"errors"`
 }
@@ -36,6 +41,11 @@ type verifyJSON struct {
 type accountJSON struct {
 	*verify.Account
 	Repair string `json:"repair,omitempty"`
+}
+
+type keyAccountJSON struct {
+	*verify.KeyAccount
+	Repairs []string `json:"repairs,omitempty"`
 }
 
 func newVerifyCommand(a *app) *cobra.Command {
@@ -50,6 +60,10 @@ another engine's DELETE. The status is 1 if any is missing, repeated or has a ro
 record's. verify then says whether the row had landed, which snapshot changed it, and the command
 that repairs it, unless that would bring erased rows back. An archive's objects are compared with
 the records byte by byte, and Parquet ones by their rows.
+
+A keyed table is also compared key by key, over all its topics and whatever --since and --until
+say. The status is 1 if a key is missing, stale, resurrected, repeated, or has a row that no
+record gives. Keys that cannot be judged, as when Kafka no longer has their record, are counted.
 
 It only reads, and is safe while the sink runs. Give it the sink's settings, so that it drops
 the same records; with --config, --topic and --table choose among the pipelines.`,
@@ -113,14 +127,14 @@ func (a *app) verify(ctx context.Context, cfg *config.Config, period verify.Peri
 		return err
 	}
 	job := verify.Job{Config: cfg, Log: a.log, Period: period, MaxWait: verifyMaxWait, Progress: a.progress}
-	var accounts []*verify.Account
+	var tables verify.Result
 	var failure error
 	if hasTables {
 		if job.Catalog, err = catalog.OpenExisting(ctx, cfg, a.log); err != nil {
 			return err
 		}
 		defer func() { _ = job.Catalog.Close() }()
-		accounts, failure = job.Run(ctx)
+		tables, failure = job.Run(ctx)
 	}
 	archives, unverified := archivecheck.Run(ctx, job, archived)
 	failure = errors.Join(failure, unverified)
@@ -134,9 +148,20 @@ func (a *app) verify(ctx context.Context, cfg *config.Config, period verify.Peri
 	if failure != nil {
 		result.Errors = strings.Split(failure.Error(), "\n")
 	}
-	for _, account := range accounts {
-		result.Accounts = append(result.Accounts, accountJSON{account, repairCommand(account)})
+	for _, account := range tables.Accounts {
+		repair := replayCommand(cmp.Or(account.DeletesOf, account.Table), account.Topic, account.ReplayFrom)
+		result.Accounts = append(result.Accounts, accountJSON{account, repair})
 		failure = errors.Join(failure, difference("table "+account.Table, account.Topic, account.Counts))
+	}
+	for _, account := range tables.Keys {
+		var repairs []string
+		for topic, from := range order.Of(account.ReplayFrom) {
+			repairs = append(repairs, replayCommand(account.Table, topic, from))
+		}
+		result.Keys = append(result.Keys, keyAccountJSON{account, repairs})
+		if wrong := account.Counts.Sum(keyfold.Class.IsProblem); wrong > 0 {
+			failure = errors.Join(failure, fmt.Errorf("table %s is wrong at %s", account.Table, counted(wrong, "key")))
+		}
 	}
 	for _, account := range archives {
 		failure = errors.Join(failure, difference("archive "+account.Archive, account.Topic, account.Counts))
@@ -144,7 +169,7 @@ func (a *app) verify(ctx context.Context, cfg *config.Config, period verify.Peri
 	result.OK = failure == nil
 	if a.json {
 		a.stdout.JSON(result)
-	} else if len(accounts)+len(archives) > 0 {
+	} else if len(tables.Accounts)+len(archives) > 0 {
 		printVerification(a.stdout, result)
 	}
 	return failure
@@ -179,10 +204,10 @@ func difference(destination, topic string, counts verify.Counts) error {
 	return fmt.Errorf("%s differs from topic %s at %s", destination, topic, counted(counts.Problems(), "offset"))
 }
 
-func repairCommand(account *verify.Account) string {
-	if len(account.ReplayFrom) == 0 {
+func replayCommand(table, topic string, from control.Offsets) string {
+	if len(from) == 0 {
 		return ""
 	}
 	return fmt.Sprintf("icefence offsets replay --table %s --topic %s --from %s",
-		shellWord(account.Table), shellWord(account.Topic), offsets.FormatOffsets(account.ReplayFrom))
+		shellWord(table), shellWord(topic), offsets.FormatOffsets(from))
 }

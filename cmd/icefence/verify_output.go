@@ -28,6 +28,9 @@ func printVerification(out *render.Printer, result verifyJSON) {
 	for _, account := range result.Accounts {
 		printAccount(out, account)
 	}
+	for _, account := range result.Keys {
+		printKeyAccount(out, account)
+	}
 	for _, account := range result.Archives {
 		printArchiveAccount(out, account)
 	}
@@ -44,10 +47,18 @@ var classLabels = map[verify.Class]string{
 	verify.Deleted:     "no longer in Kafka (retention), no row",
 	verify.Compacted:   "no longer in Kafka (compaction), no row",
 	verify.Erased:      "erased: deleted by another engine",
+	verify.Superseded:  "superseded, if the check of keys agrees",
+	verify.KeyDelete:   "deletes and truncates",
 	verify.Missing:     "missing",
 	verify.Repeated:    "repeated",
 	verify.Unexpected:  "unexpected: a row for a marker or an aborted record",
 	verify.Mismatched:  "mismatched: a row with another timestamp than its record",
+}
+
+var deletesLabels = map[verify.Class]string{
+	verify.Row:        "deletes and truncates",
+	verify.Dropped:    "other records",
+	verify.Unexpected: "unexpected: a row for something that is no delete or truncate",
 }
 
 var archiveLabels = map[verify.Class]string{
@@ -71,15 +82,22 @@ func printCounts(out *render.Printer, counts verify.Counts, labels map[verify.Cl
 	out.Blank()
 }
 
-func printAccount(out *render.Printer, account accountJSON) {
-	snapshot := "no snapshot"
-	if account.SnapshotID != 0 {
-		snapshot = fmt.Sprintf("snapshot %d", account.SnapshotID)
+func pinnedSnapshot(id int64) string {
+	if id == 0 {
+		return "no snapshot"
 	}
+	return fmt.Sprintf("snapshot %d", id)
+}
+
+func printAccount(out *render.Printer, account accountJSON) {
 	out.Blank()
 	out.Linef("Table %s (%s), topic %s (%s)",
-		account.Table, snapshot, account.Topic, counted(len(account.Ranges), "partition"))
-	printCounts(out, account.Counts, nil)
+		account.Table, pinnedSnapshot(account.SnapshotID), account.Topic, counted(len(account.Ranges), "partition"))
+	if account.DeletesOf != "" {
+		printCounts(out, account.Counts, deletesLabels)
+	} else {
+		printCounts(out, account.Counts, nil)
+	}
 	if len(account.Findings) > 0 {
 		rows, unshown := findingRows(account.Account)
 		out.Table(rows, "PROBLEM", "PARTITION", "OFFSETS", "HAD LANDED", "CHANGED BY")

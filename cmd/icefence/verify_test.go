@@ -51,6 +51,26 @@ const verifyHistory = `"landed":"yes","landed_in":{"table":"web.clicks","id":"ID
 	`"changed_by":{"table":"web.clicks","id":"ID","time":"TIME",` +
 	`"operation":"replace","foreign":true,"engine":"Spark\u001b[2J"}`
 
+func unpadded(text string) string { return regexp.MustCompile(`(\S)  +`).ReplaceAllString(text, "$1  ") }
+
+// relabelAsReplace makes a table's last snapshot claim that it changed no row, as a faulty compaction would.
+func relabelAsReplace(t *testing.T, other *icesql.Catalog, loaded *table.Table) {
+	t.Helper()
+	faulty := *loaded.CurrentSnapshot()
+	faulty.SnapshotID, faulty.SequenceNumber = faulty.SnapshotID^1, faulty.SequenceNumber+1
+	faulty.Summary.Operation = table.OpReplace
+	if faulty.FirstRowID != nil {
+		faulty.FirstRowID = new(loaded.Metadata().NextRowID())
+	}
+	_, _, err := other.CommitTable(t.Context(), loaded.Identifier(), nil, []table.Update{
+		table.NewAddSnapshotUpdate(&faulty),
+		table.NewSetSnapshotRefUpdate(table.MainBranch, faulty.SnapshotID, table.BranchRef, 0, 0, 0),
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestVerifyOutput(t *testing.T) {
 	check := func(err error) {
 		t.Helper()
@@ -103,17 +123,9 @@ func TestVerifyOutput(t *testing.T) {
 	loaded, err = loaded.Delete(t.Context(), iceberg.IsIn[int64](iceberg.Reference("id"), 1, 2, 8),
 		iceberg.Properties{"engine-name": "Spark\x1b[2J"})
 	check(err)
-	faulty := *loaded.CurrentSnapshot()
-	faulty.SnapshotID, faulty.SequenceNumber = faulty.SnapshotID^1, faulty.SequenceNumber+1
-	faulty.Summary.Operation = table.OpReplace
-	_, _, err = other.CommitTable(t.Context(), loaded.Identifier(), nil, []table.Update{
-		table.NewAddSnapshotUpdate(&faulty),
-		table.NewSetSnapshotRefUpdate(table.MainBranch, faulty.SnapshotID, table.BranchRef, 0, 0, 0),
-	})
-	check(err)
+	relabelAsReplace(t, other, loaded)
 
 	out, errs := run(1, "verify --table web.clicks")
-	unpadded := func(text string) string { return regexp.MustCompile(`(\S)  +`).ReplaceAllString(text, "$1  ") }
 	if diff := cmp.Diff(unpadded(verifyPlain), unpadded(out+errs)); diff != "" {
 		t.Errorf("plain output (-want +got):\n%s", diff)
 	}

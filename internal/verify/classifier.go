@@ -15,6 +15,47 @@ const noTimestamp = math.MinInt64
 type row struct {
 	offset, timestampMs int64
 	deadLetter          bool
+	// entry is an encoded keyfold.Entry. Only the check of keys sets it.
+	entry string
+}
+
+func (r row) hasTimestamp(ms int64) bool { return r.timestampMs == ms || r.timestampMs == noTimestamp }
+
+// rowQueue hands out one partition's rows by offset.
+type rowQueue struct {
+	// next is the offset to be judged next.
+	next int64
+	// more returns the next rows by offset, or none at the end. It never splits an offset's rows.
+	more func() []row
+	rows []row
+}
+
+// nextRow returns the lowest offset at or after q.next that has a row.
+func (q *rowQueue) nextRow() int64 {
+	for {
+		for len(q.rows) > 0 && q.rows[0].offset < q.next {
+			q.rows = q.rows[1:]
+		}
+		if len(q.rows) > 0 {
+			return q.rows[0].offset
+		}
+		q.rows = q.more()
+		if len(q.rows) == 0 {
+			return math.MaxInt64
+		}
+	}
+}
+
+// take removes and returns the rows of the next offset.
+func (q *rowQueue) take() []row {
+	q.nextRow()
+	n := 0
+	for n < len(q.rows) && q.rows[n].offset == q.next {
+		n++
+	}
+	taken := q.rows[:n]
+	q.rows = q.rows[n:]
+	return taken
 }
 
 // rules is what a table's stored progress says about one partition.
@@ -31,15 +72,14 @@ type rules struct {
 // classifier classifies one partition's offsets for one table. It is told of each offset once, in order.
 type classifier struct {
 	rules
+	rowQueue
 	partition int32
-	// more returns the next rows by offset, or none at the end. It never splits an offset's rows.
-	more func() []row
-	rows []row
+	// strict is set if a row is a problem wherever its record should give none.
+	strict bool
 	// counted is set if the table's rows name no offset. It is called for each offset that is read, and reports whether
 	// the offset is in a commit's ranges.
 	counted func(offset int64, isRow bool) bool
 
-	next   int64
 	counts [classes]int64
 	// findings holds the first ranges of each problem.
 	findings [classes][]control.Span
@@ -73,15 +113,16 @@ func (r *noteCounts) add(other noteCounts) {
 }
 
 func newClassifier(partition int32, from int64, stored rules, more func() []row) *classifier {
-	return &classifier{rules: stored, partition: partition, more: more, next: from, replayFrom: -1}
+	return &classifier{rules: stored, partition: partition, rowQueue: rowQueue{next: from, more: more}, replayFrom: -1}
 }
 
-// record classifies the next offset, which holds a committed record. It calls kept only if the offset has no row.
-func (c *classifier) record(timestampMs int64, kept func() bool) {
+// record classifies the next offset, which holds a committed record. rowless returns the record's class if it
+// has no row, which is [Missing] if it should have one. Unless c is strict, it is called only in that case.
+func (c *classifier) record(timestampMs int64, rowless func() Class) {
 	rows := c.take()
 	matching := rows[:0]
 	for _, r := range rows {
-		if r.timestampMs == timestampMs || r.timestampMs == noTimestamp {
+		if r.hasTimestamp(timestampMs) {
 			matching = append(matching, r)
 		}
 	}
@@ -95,10 +136,12 @@ func (c *classifier) record(timestampMs int64, kept func() bool) {
 		class = Repeated
 	case others > 0:
 		class = Mismatched
+	case len(matching) > 0 && c.strict && rowless() == Dropped:
+		class = Unexpected
 	case len(matching) > 0:
 		class = classOf(matching[0])
-	case class == Missing && !kept():
-		class = Dropped
+	case class == Missing:
+		class = rowless()
 	}
 	if c.counted != nil && c.counted(c.next, class == Missing) && class == Missing {
 		class = Row
@@ -180,34 +223,6 @@ func (c *classifier) withoutRow(otherwise Class) (Class, int64) {
 		}
 	}
 	return otherwise, until
-}
-
-// nextRow returns the lowest offset at or after c.next that has a row.
-func (c *classifier) nextRow() int64 {
-	for {
-		for len(c.rows) > 0 && c.rows[0].offset < c.next {
-			c.rows = c.rows[1:]
-		}
-		if len(c.rows) > 0 {
-			return c.rows[0].offset
-		}
-		c.rows = c.more()
-		if len(c.rows) == 0 {
-			return math.MaxInt64
-		}
-	}
-}
-
-// take removes and returns the rows of the next offset.
-func (c *classifier) take() []row {
-	c.nextRow()
-	n := 0
-	for n < len(c.rows) && c.rows[n].offset == c.next {
-		n++
-	}
-	taken := c.rows[:n]
-	c.rows = c.rows[n:]
-	return taken
 }
 
 // count gives the next offsets a class. readable says that Kafka can still be read from these offsets.

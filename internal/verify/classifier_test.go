@@ -69,8 +69,8 @@ func TestTheClassifierAgreesWithAnOffsetByOffsetReading(t *testing.T) {
 			slots[i].fate = rapid.SampledFrom(fates).Draw(t, "fate")
 			for range rapid.SampledFrom([]int{0, 1, 0, 1, 2, 3}).Draw(t, "rows") {
 				slots[i].rows = append(slots[i].rows, row{
-					int64(i), rapid.SampledFrom([]int64{1, 1, 2, noTimestamp}).Draw(t, "ms"),
-					rapid.Bool().Draw(t, "dead"),
+					offset: int64(i), timestampMs: rapid.SampledFrom([]int64{1, 1, 2, noTimestamp}).Draw(t, "ms"),
+					deadLetter: rapid.Bool().Draw(t, "dead"),
 				})
 			}
 			slices.SortStableFunc(slots[i].rows, func(a, b row) int {
@@ -104,7 +104,7 @@ func TestTheClassifierAgreesWithAnOffsetByOffsetReading(t *testing.T) {
 			if s.fate == Marker || s.fate == Aborted {
 				c.hidden(s.fate)
 			} else {
-				c.record(1, func() bool { return s.fate == Row })
+				c.record(1, func() Class { return missingIf(s.fate == Row) })
 			}
 		}
 		c.unseen(size, Compacted)
@@ -141,6 +141,7 @@ func TestTheSorterSortsMoreThanItHolds(t *testing.T) {
 	for range 400_000 {
 		i := random.IntN(2)
 		r := row{offset: 1<<40 + random.Int64N(20*windowOffsets), timestampMs: random.Int64()}
+		r.entry = "entry"[:r.offset%6]
 		if r.offset%100 == 0 {
 			r.timestampMs = noTimestamp
 		}

@@ -13,8 +13,8 @@ import (
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/config"
-	"github.com/icefence/icefence/internal/dest"
 	"github.com/icefence/icefence/internal/protocol/ledger"
+	"github.com/icefence/icefence/internal/record/pipeline"
 	"github.com/icefence/icefence/internal/record/spec"
 	"github.com/icefence/icefence/internal/tablefmt"
 	"github.com/icefence/icefence/internal/worker/dryrun"
@@ -25,7 +25,9 @@ type comparison struct {
 	topic      *topic
 	pipeline   spec.Pipeline
 	main, dead *table
-	// stored holds the topic's progress in each of the two tables that has any.
+	// tables are the pipeline's. They include main, which may be the deletes table of a keyed table.
+	tables tableSet
+	// stored holds the topic's progress in each of the tables that has any.
 	stored []ledger.Topic
 	rows   map[int32]rowWindows
 	// anonymous counts the rows that name no offset.
@@ -47,9 +49,10 @@ type comparison struct {
 	likeRollback                     bool
 }
 
-func newComparison(t *topic, pipeline spec.Pipeline, main, dead *table) *comparison {
+func newComparison(t *topic, settings spec.Pipeline, tables tableSet) *comparison {
+	main, dead := tables.main, tables.dead
 	c := &comparison{
-		topic: t, pipeline: pipeline, main: main, dead: dead, rows: map[int32]rowWindows{},
+		topic: t, pipeline: settings, main: main, dead: dead, tables: tables, rows: map[int32]rowWindows{},
 		replayFrom: control.Offsets{},
 	}
 	for partition := range t.scopes {
@@ -66,8 +69,35 @@ func newComparison(t *topic, pipeline spec.Pipeline, main, dead *table) *compari
 				main.name, owner)
 		}
 	}
+	switch key := main.head.Key(); {
+	case key != nil && !settings.Keyed():
+		c.err = fmt.Errorf("table %s is keyed, but the settings give it no key; give the group's `key` or `mirror`",
+			main.name)
+	case key == nil && settings.Keyed() && main.head.HasRows:
+		c.err = fmt.Errorf("table %s has rows and no key, but the settings give it one; remove `key` and `mirror`",
+			main.name)
+	case key != nil && key.Deletes != settings.DeletesTable:
+		c.err = fmt.Errorf("table %s: %w", main.name, &ledger.KeyError{
+			Stored: key, Reported: &control.Key{Fields: key.Fields, Order: key.Order, Deletes: settings.DeletesTable},
+		})
+	}
 	return c
 }
+
+// ofKeyDeletes returns the comparison of a keyed table's deletes table.
+// That table is created at the first delete, so it goes by the keyed table's start and skips.
+func (c *comparison) ofKeyDeletes() *comparison {
+	own := newComparison(c.topic, c.pipeline, c.tables)
+	own.main, own.dead = c.tables.keyDeletes, &table{}
+	if stored := own.main.stored(c.topic.name); stored.TopicID != "" {
+		own.stored = append(own.stored, stored)
+	}
+	return own
+}
+
+func (c *comparison) holdsKeyDeletes() bool { return c.main == c.tables.keyDeletes }
+
+func (c *comparison) holdsKeys() bool { return c.pipeline.Keyed() && !c.holdsKeyDeletes() }
 
 func (c *comparison) restarted() bool {
 	return slices.ContainsFunc(c.stored, func(stored ledger.Topic) bool { return stored.Restarted })
@@ -82,7 +112,11 @@ func (c *comparison) rules(partition int32) rules {
 	}
 	for _, stored := range c.stored {
 		found.start = min(found.start, stored.Start[partition])
-		for _, span := range stored.Skipped {
+		skipped := stored.Skipped
+		if c.pipeline.Keyed() {
+			skipped = slices.Concat(skipped, stored.Gaps)
+		}
+		for _, span := range skipped {
 			if span.Partition == partition {
 				found.skipped = append(found.skipped, span)
 			}
@@ -108,32 +142,65 @@ func (c *comparison) cutOver(partition int32) (offset int64) {
 type partitionComparison struct {
 	*classifier
 	reader *sortedRows
-	keeps  func(*kgo.Record) (bool, error)
-	// err is the first failure of keeps.
+	// rowless returns the class of a record that has no row.
+	rowless func(*kgo.Record) (Class, error)
+	// err is the first failure of rowless.
 	err error
 }
 
 func (c *comparison) openPartition(
 	ctx context.Context, cfg *config.Config, partition int32, rows *rowSorter,
 ) (*partitionComparison, error) {
-	var described *dest.Table
-	if c.main.exists() {
-		described = new(c.main.snapshot.Table())
-	}
-	keeps, err := dryrun.TableFilter(ctx, &cfg.Deployment, c.topic.name, c.pipeline.Table, described)
+	rowless, err := c.openDryRun(ctx, cfg)
 	reader := rows.read(c.rows[partition])
 	p := &partitionComparison{
 		classifier: newClassifier(partition, c.topic.scopes[partition].from, c.rules(partition), reader.next),
-		reader:     reader, keeps: keeps,
+		reader:     reader, rowless: rowless,
 	}
+	p.strict, p.untouchedFrom = c.holdsKeyDeletes(), c.tables.untouchedFrom(c.topic.name, partition)
 	for _, of := range []*table{c.main, c.dead} {
 		p.deleted = append(p.deleted, of.deletes.rangesOf(c.topic.name, partition)...)
-		p.untouchedFrom = max(p.untouchedFrom, of.deletes.End(c.topic.name, partition))
 	}
 	if counts, key := c.main.commitCounts, (topicPartition{c.topic.name, partition}); counts != nil {
 		p.counted = func(offset int64, isRow bool) bool { return counts.countOffset(key, offset, isRow) }
 	}
 	return p, err
+}
+
+// openDryRun returns the function for [partitionComparison.rowless].
+func (c *comparison) openDryRun(ctx context.Context, cfg *config.Config) (func(*kgo.Record) (Class, error), error) {
+	if !c.pipeline.Keyed() {
+		keeps, err := dryrun.TableFilter(ctx, &cfg.Deployment, c.topic.name, c.pipeline.Table, c.main.described())
+		return func(record *kgo.Record) (Class, error) {
+			kept, err := keeps(record)
+			return missingIf(kept), err
+		}, err
+	}
+	reader, err := openKeyedReader(ctx, cfg, c.topic.name, c.tables.main)
+	return func(record *kgo.Record) (Class, error) {
+		out, err := reader.Read(record)
+		deletes := slices.ContainsFunc(out.Changes, func(one pipeline.Change) bool { return one.Op != pipeline.Upsert })
+		switch to := c.pipeline.DeadLetters.To; {
+		case c.holdsKeyDeletes():
+			return missingIf(deletes), err
+		case deletes:
+			return KeyDelete, err
+		case len(out.Changes) > 0 && c.main.head.Key() == nil:
+			return Missing, err
+		case len(out.Changes) > 0, out.Refused && to == spec.DeadLettersStop:
+			// If a record would stop the topic now, it fitted the table when the frontier passed it.
+			return Superseded, err
+		default:
+			return missingIf(out.Refused && to != spec.DeadLettersDrop), err
+		}
+	}, err
+}
+
+func missingIf(kept bool) Class {
+	if kept {
+		return Missing
+	}
+	return Dropped
 }
 
 func (c *comparison) closePartition(p *partitionComparison) error {
@@ -165,11 +232,11 @@ type fanOut []*partitionComparison
 
 func (f fanOut) Record(record *kgo.Record) {
 	for _, p := range f {
-		p.record(record.Timestamp.UnixMilli(), func() (kept bool) {
+		p.record(record.Timestamp.UnixMilli(), func() (class Class) {
 			if p.err == nil {
-				kept, p.err = p.keeps(record)
+				class, p.err = p.rowless(record)
 			}
-			return kept
+			return class
 		})
 	}
 }
@@ -190,11 +257,16 @@ func (c *comparison) account(cfg *config.Config) *Account {
 		DeadLetterSnapshotID: c.dead.snapshotID(),
 		Totals:               Totals{Ranges: []control.Span{}, Counts: Counts{}}, Findings: []Finding{},
 	}
+	if c.holdsKeyDeletes() {
+		a.DeletesOf = c.pipeline.Table
+	}
 	for _, span := range c.topic.Ranges() {
 		a.AddRange(span)
 	}
 	for class := range classes {
-		a.Counts[class] = c.counts[class]
+		if class != Superseded && class != KeyDelete || c.holdsKeys() {
+			a.Counts[class] = c.counts[class]
+		}
 		for _, r := range c.findings[class] {
 			a.Findings = append(a.Findings, Finding{Problem: class, Span: r, Landed: LandedNotTraced})
 			a.Unlisted -= r.To - r.From

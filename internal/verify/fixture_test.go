@@ -206,7 +206,7 @@ func (w *world) move(kind control.MoveKind, to control.Offsets) {
 	defer stores.Close()
 	group := offsets.Group{Config: w.cfg, Client: w.client, Catalog: lake, Stores: stores, Stopped: true}
 	plan := offsets.Plan{
-		Kind: kind, Topic: get(group.Load(ctx)).Topics[clicks], To: to, Tables: []string{rows, letters},
+		Kind: kind, Topic: get(group.Load(ctx)).Topics[clicks], To: to, Tables: tablesOf(w.cfg.PipelinesOf(clicks)[0]),
 	}
 	if err := group.Apply(ctx, []offsets.Plan{plan}, func(offsets.Plan) {}); err != nil {
 		w.Fatalf("the %s was not carried out: %v", kind, err)
@@ -228,6 +228,10 @@ func (w *world) update(name string, updates ...icetable.Update) {
 
 func (w *world) deleteWhere(name string, filter iceberg.BooleanExpression) int64 {
 	return w.commitAsOtherEngine(name, func(tx *icetable.Transaction, _ *iceberg.Schema) error {
+		if w.cfg.IsKeyed(name) {
+			// iceberg-go's copy-on-write ignores a file's position deletes, and so brings their rows back.
+			must(tx.SetProperties(iceberg.Properties{"write.delete.mode": "merge-on-read"}))
+		}
 		return tx.Delete(w.Context(), filter, nil)
 	})
 }
@@ -272,6 +276,11 @@ func (w *world) appendRow(name string, offset, number int) int64 {
 }
 
 func (w *world) run(period Period, maxWait time.Duration) ([]*Account, error) {
+	result, err := w.verify(period, maxWait)
+	return result.Accounts, err
+}
+
+func (w *world) verify(period Period, maxWait time.Duration) (Result, error) {
 	lake := get(catalog.OpenExisting(w.Context(), w.cfg, zerolog.Nop()))
 	defer lake.Close()
 	progress := render.NewScreen(io.Discard).Progress

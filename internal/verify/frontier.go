@@ -90,9 +90,42 @@ func (v *verifier) pinTables(ctx context.Context) (err error) {
 
 func (t *topic) tableNames() (names []string) {
 	for _, pipeline := range t.pipelines {
-		names = append(names, pipeline.Table, spec.DeadLetterTable(pipeline.Table))
+		names = append(names, tablesOf(pipeline)...)
 	}
 	return names
+}
+
+// tablesOf names a pipeline's tables in the order in which they must be pinned. A deletes table takes each report
+// before its keyed table does, so it then has every delete below the keyed table's ledger.
+func tablesOf(pipeline spec.Pipeline) []string {
+	names := []string{pipeline.Table}
+	if pipeline.HasDeadLetterTable() {
+		names = append(names, spec.DeadLetterTable(pipeline.Table))
+	}
+	if pipeline.Keyed() {
+		names = append(names, pipeline.DeletesTable)
+	}
+	return names
+}
+
+// tableSet is a pipeline's pinned tables. None is nil, even if the pipeline can have no such table.
+type tableSet struct{ main, dead, keyDeletes *table }
+
+func (v *verifier) tableSetOf(pipeline spec.Pipeline) tableSet {
+	set := tableSet{main: v.tables[pipeline.Table], dead: &table{}, keyDeletes: &table{}}
+	if pipeline.HasDeadLetterTable() {
+		set.dead = v.tables[spec.DeadLetterTable(pipeline.Table)]
+	}
+	if pipeline.Keyed() {
+		set.keyDeletes = v.tables[pipeline.DeletesTable]
+	}
+	return set
+}
+
+// untouchedFrom returns the offset from which a replay undoes none of other engines' changes to the tables.
+func (s tableSet) untouchedFrom(topic string, partition int32) int64 {
+	return max(s.main.deletes.End(topic, partition), s.dead.deletes.End(topic, partition),
+		s.keyDeletes.deletes.End(topic, partition))
 }
 
 // fillFrontier gives each partition that has no offset from a coordinator its recovered frontier. The other partitions

@@ -33,6 +33,9 @@ func (c *comparison) notes(cfg *config.Config, a *Account) Notes {
 	note(c.beganLate() && !c.tookOver() && c.main.commitCounts == nil,
 		"The table began above offsets that Kafka still holds. "+
 			"If it should have them, `icefence offsets replay` reads them.")
+	note(c.holdsKeys() && len(c.main.stored(c.topic.name).Gaps) > 0,
+		"Offsets that passed while the settings sent the topic elsewhere count as skipped. "+
+			"`icefence offsets` shows these gaps, and a replay fills them.")
 	for _, of := range []*table{c.main, c.dead} {
 		note(of.head.RolledBack, "Table %s was rolled back past a commit of this group.", of.name)
 		if of.exists() && of.commitCounts == nil {
@@ -73,7 +76,7 @@ func (c *comparison) notes(cfg *config.Config, a *Account) Notes {
 			"as it could bring back rows that another engine deleted or updated: %s. "+
 			"See --restore-deleted in `icefence offsets replay --help`.")
 	}
-	note(len(a.ReplayFrom) > 0 && c.orphaned > 0,
+	note(len(a.ReplayFrom) > 0 && c.orphaned > 0 && !c.holdsKeys(),
 		"Compaction has removed records that have rows. A replay removes those rows for good.")
 	note(a.Counts.Problems() > 0 && c.restarted(),
 		"The topic was restarted, so this table cannot be replayed; replay into a new table.")

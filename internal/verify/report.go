@@ -15,6 +15,8 @@ const MaxFindings = 100
 type Account struct {
 	Table string `json:"table"`
 	Topic string `json:"topic"`
+	// DeletesOf names the keyed table, if Table is a deletes table.
+	DeletesOf string `json:"deletes_of,omitempty"`
 	// The ids are 0 for a table that does not exist or has no snapshot.
 	SnapshotID           int64 `json:"snapshot_id,string,omitempty"`
 	DeadLetterSnapshotID int64 `json:"dead_letter_snapshot_id,string,omitempty"`
@@ -74,6 +76,10 @@ const (
 	Deleted
 	Compacted
 	Erased
+	// Superseded and KeyDelete occur only in a keyed table. They are records that have no row: one that gave a row, and
+	// a delete or a truncate. The table's [KeyAccount] says whether that is right.
+	Superseded
+	KeyDelete
 	Missing
 	Repeated
 	Unexpected
@@ -83,7 +89,7 @@ const (
 
 var classNames = [classes]string{
 	"row", "dead_letter", "dropped", "marker", "aborted", "skipped", "before_start", "deleted", "compacted", "erased",
-	"missing", "repeated", "unexpected", "mismatched",
+	"superseded", "key_delete", "missing", "repeated", "unexpected", "mismatched",
 }
 
 func (c Class) String() string { return classNames[c] }

@@ -30,14 +30,14 @@ type rowWindows map[int64]*window
 
 type window struct {
 	chunks []spill.Chunk
-	// pending holds two varints for each row: its offset in the window with a bit for a dead letter, and the difference
-	// from the previous timestamp.
+	// pending holds three varints for each row: its offset in the window with a bit for a dead letter, the difference
+	// from the previous timestamp, and the length of its entry, which follows.
 	pending []byte
 	lastMs  int64
 }
 
 func spillError(err error) error {
-	return fmt.Errorf("cannot sort the rows in a temporary file (TMPDIR chooses where): %w", err)
+	return fmt.Errorf("cannot sort in a temporary file (TMPDIR chooses where): %w", err)
 }
 
 // add takes a row whose offset is not negative.
@@ -56,6 +56,7 @@ func (s *rowSorter) add(to rowWindows, r row) error {
 		place |= 1
 	}
 	w.pending = binary.AppendVarint(binary.AppendUvarint(w.pending, place), r.timestampMs-w.lastMs)
+	w.pending = append(binary.AppendUvarint(w.pending, uint64(len(r.entry))), r.entry...)
 	w.lastMs = r.timestampMs
 	s.pending += len(w.pending) - before
 	if s.pending >= maxPending {
@@ -108,9 +109,13 @@ func (r *sortedRows) next() []row {
 		for rest := r.encoded; len(rest) > 0; {
 			place, n := binary.Uvarint(rest)
 			step, m := binary.Varint(rest[n:])
-			rest, ms = rest[n+m:], ms+step
-			r.rows = append(r.rows,
-				row{offset: index*windowOffsets + int64(place>>1), timestampMs: ms, deadLetter: place&1 == 1})
+			length, k := binary.Uvarint(rest[n+m:])
+			rest, ms = rest[n+m+k:], ms+step
+			r.rows = append(r.rows, row{
+				offset: index*windowOffsets + int64(place>>1), timestampMs: ms, deadLetter: place&1 == 1,
+				entry: string(rest[:length]),
+			})
+			rest = rest[length:]
 		}
 	}
 	slices.SortFunc(r.rows, func(a, b row) int {

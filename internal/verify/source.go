@@ -25,6 +25,8 @@ type Source struct {
 	scopes map[int32]*scope
 }
 
+var errNoTopic = errors.New("it does not exist; check `topic` and `brokers`")
+
 // newSource takes the frontier from the offsets that a coordinator committed in this topic.
 // It returns a source even with an error.
 func (j Job) newSource(
@@ -40,7 +42,7 @@ func (j Job) newSource(
 	}
 	switch {
 	case described.Missing:
-		return s, errors.New("it does not exist; check `topic` and `brokers`")
+		return s, errNoTopic
 	case unmet != nil:
 		return s, fmt.Errorf("its committed offsets cannot be read: %w", unmet)
 	}

@@ -43,6 +43,14 @@ func (t *table) exists() bool { return t.snapshot != nil }
 // stored returns the table's progress in a topic, which is zero if it has none.
 func (t *table) stored(topic string) ledger.Topic { return t.head.State.Topics[topic] }
 
+// described returns nil for a table that does not exist.
+func (t *table) described() *dest.Table {
+	if !t.exists() {
+		return nil
+	}
+	return new(t.snapshot.Table())
+}
+
 func (t *table) snapshotID() int64 {
 	if !t.exists() {
 		return 0
@@ -87,17 +95,24 @@ type rowOrigin struct {
 func (t *table) scan(
 	ctx context.Context, asOf int64, filter iceberg.BooleanExpression, visit func(rowOrigin) error,
 ) error {
+	return t.scanBatches(ctx, dest.Scan{Prune: filter, AsOf: asOf}, func(batch arrow.RecordBatch) error {
+		return visitBatch(batch, func(_ int, found rowOrigin) error { return visit(found) })
+	})
+}
+
+// scanBatches adds the origin to the scan's columns.
+func (t *table) scanBatches(ctx context.Context, scan dest.Scan, visit func(arrow.RecordBatch) error) error {
 	paths, err := t.origin()
 	if err != nil {
 		return err
 	}
-	columns := []string{paths.Topic.Path, paths.Partition.Path, paths.Offset.Path}
+	scan.Columns = append(slices.Clone(scan.Columns), paths.Topic.Path, paths.Partition.Path, paths.Offset.Path)
 	if paths.Timestamp.Path != "" {
-		columns = append(columns, paths.Timestamp.Path)
+		scan.Columns = append(scan.Columns, paths.Timestamp.Path)
 	}
-	for batch, err := range t.snapshot.Rows(ctx, dest.Scan{Columns: columns, Prune: filter, AsOf: asOf}) {
+	for batch, err := range t.snapshot.Rows(ctx, scan) {
 		if err == nil {
-			err = visitBatch(batch, visit)
+			err = visit(batch)
 		}
 		if err != nil {
 			return err
@@ -106,7 +121,7 @@ func (t *table) scan(
 	return ctx.Err()
 }
 
-func visitBatch(batch arrow.RecordBatch, visit func(rowOrigin) error) error {
+func visitBatch(batch arrow.RecordBatch, visit func(int, rowOrigin) error) error {
 	positions, err := tablefmt.ReadPositions(batch)
 	if err != nil {
 		return err
@@ -119,7 +134,7 @@ func visitBatch(batch arrow.RecordBatch, visit func(rowOrigin) error) error {
 				found.timestampMs = ms
 			}
 		}
-		if err := visit(found); err != nil {
+		if err := visit(i, found); err != nil {
 			return err
 		}
 	}

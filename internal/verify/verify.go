@@ -3,7 +3,8 @@
 //
 // A run reads the frontier and pins the tables (frontier.go), and sorts each table's rows by offset (sorter.go). It
 // then reads each partition once (log.go) beside its rows, and gives each offset a [Class] (classifier.go). It searches
-// a table's older snapshots only to explain a problem (history.go).
+// a table's older snapshots only to explain a problem (history.go). A keyed table's topics are then read once more, to
+// compare its keys (keys.go).
 package verify
 
 import (
@@ -68,34 +69,41 @@ type verifier struct {
 	sorter      rowSorter
 }
 
-// Run returns an account for each table and topic that it could verify, and an error that names the others.
-// A problem with an offset is part of an account, not an error.
-func (j Job) Run(ctx context.Context) ([]*Account, error) {
+// Result holds an account for each table and topic, and one more for each keyed table.
+type Result struct {
+	Accounts []*Account
+	Keys     []*KeyAccount
+}
+
+// Run returns the accounts of what it could verify, and an error that names the rest.
+// A problem with an offset or a key is part of an account, not an error.
+func (j Job) Run(ctx context.Context) (Result, error) {
 	client, err := j.NewClient()
 	if err != nil {
-		return nil, err
+		return Result{}, err
 	}
 	defer client.Close()
 	v := &verifier{Job: j, client: client}
 	defer v.sorter.file.Close()
 	pipelines, err := v.selectPipelines(ctx)
 	if err != nil {
-		return nil, err
+		return Result{}, err
 	}
 	if err := v.pinConsistently(ctx, pipelines); err != nil {
-		return nil, kafka.Explain(j.Config.KafkaOptions(), err)
+		return Result{}, kafka.Explain(j.Config.KafkaOptions(), err)
 	}
 	v.openComparisons(ctx)
 	if err := v.readTables(ctx); err != nil {
-		return nil, err
+		return Result{}, err
 	}
 	v.readTopics(ctx)
 	resolveUndecided(v.comparisons)
 	accounts, err := v.accounts(ctx)
+	keys, keysErr := v.keyAccounts(ctx)
 	if ctx.Err() != nil {
-		return nil, ctx.Err()
+		return Result{}, ctx.Err()
 	}
-	return accounts, err
+	return Result{accounts, keys}, errors.Join(err, keysErr)
 }
 
 // selectPipelines returns, by topic, one pipeline for each selected table. A table template yields only the tables that
@@ -116,7 +124,7 @@ func (v *verifier) selectPipelines(ctx context.Context) (map[string][]spec.Pipel
 			pattern := pipeline.TemplateFor(topic).Pattern()
 			for _, table := range tables {
 				if table != pipeline.Table {
-					table = spec.MainTable(table)
+					table = cfg.MainTable(table)
 				}
 				if pattern.MatchString(table) &&
 					!slices.ContainsFunc(selected[topic], func(p spec.Pipeline) bool { return p.Table == table }) {
@@ -141,8 +149,11 @@ func (v *verifier) openComparisons(ctx context.Context) {
 			continue
 		}
 		for _, pipeline := range t.pipelines {
-			v.comparisons = append(v.comparisons,
-				newComparison(t, pipeline, v.tables[pipeline.Table], v.tables[spec.DeadLetterTable(pipeline.Table)]))
+			c := newComparison(t, pipeline, v.tableSetOf(pipeline))
+			v.comparisons = append(v.comparisons, c)
+			if pipeline.Keyed() && c.err == nil {
+				v.comparisons = append(v.comparisons, c.ofKeyDeletes())
+			}
 		}
 	}
 }
@@ -178,7 +189,7 @@ func (v *verifier) readTables(ctx context.Context) error {
 
 func (v *verifier) readTable(ctx context.Context, of *table, byTopic map[string]*comparison, counted func()) error {
 	paths, err := of.origin()
-	if err != nil && !spec.IsDeadLetterTable(of.name) {
+	if err != nil && v.Config.MainTable(of.name) == of.name && !v.Config.IsKeyed(of.name) {
 		of.commitCounts, err = v.loadCommitCounts(ctx, of)
 		return err
 	} else if err != nil {
@@ -188,7 +199,7 @@ func (v *verifier) readTable(ctx context.Context, of *table, byTopic map[string]
 	if err != nil {
 		return err
 	}
-	of.deletes = newDeletes(record, classOf(row{deadLetter: spec.IsDeadLetterTable(of.name)}))
+	of.deletes = newDeletes(record, classOf(row{deadLetter: v.Config.IsDeadLetterTable(of.name)}))
 	var topics []*topic
 	for _, c := range order.Of(byTopic) {
 		topics = append(topics, c.topic)
@@ -296,6 +307,9 @@ func (v *verifier) accounts(ctx context.Context) (accounts []*Account, failure e
 			continue
 		}
 		account := c.account(v.Config)
+		if c.holdsKeyDeletes() && !c.main.exists() && account.Counts.Problems() == 0 {
+			continue // The table is created at the first delete.
+		}
 		if c.main.commitCounts != nil {
 			c.main.commitCounts.compare(account)
 		} else if err := v.trace(ctx, c, account, scanned); err != nil {

@@ -68,7 +68,9 @@ func appendValue(to []byte, node *column.Node, v column.Value) []byte {
 	case column.Boolean:
 		return strconv.AppendBool(to, v.Num != 0)
 	case column.Decimal:
-		return append(to, unscaled(v).ToString(int32(node.Scale))...)
+		wide := node.WideDecimal(v)
+		unscaled := decimal128.New(int64(binary.BigEndian.Uint64(wide[:])), binary.BigEndian.Uint64(wide[8:]))
+		return append(to, unscaled.ToString(int32(node.Scale))...)
 	case column.Date:
 		return time.Unix(v.Num*secondsPerDay, 0).UTC().AppendFormat(to, time.DateOnly)
 	case column.Time:
@@ -83,18 +85,6 @@ func appendValue(to []byte, node *column.Node, v column.Value) []byte {
 		return time.Unix(0, v.Num).UTC().AppendFormat(to, time.RFC3339Nano)
 	}
 	return strconv.AppendInt(to, v.Num, 10)
-}
-
-func unscaled(v column.Value) decimal128.Num {
-	if len(v.Bytes) == 0 {
-		return decimal128.FromI64(v.Num)
-	}
-	var wide [16]byte
-	for i := range wide {
-		wide[i] = byte(int8(v.Bytes[0]) >> 7)
-	}
-	copy(wide[len(wide)-len(v.Bytes):], v.Bytes)
-	return decimal128.New(int64(binary.BigEndian.Uint64(wide[:])), binary.BigEndian.Uint64(wide[8:]))
 }
 
 // ValueAt returns a value of a primitive column as a worker holds it. The value must not be NULL.
@@ -125,6 +115,8 @@ func ValueAt(values arrow.Array, i int) (v column.Value, err error) {
 	case *array.Float64:
 		v.Num = int64(math.Float64bits(values.Value(i)))
 	case *array.Decimal128:
+		// The column's precision says which of these forms counts.
+		v.Num = int64(values.Value(i).LowBits())
 		v.Bytes = binary.BigEndian.AppendUint64(nil, uint64(values.Value(i).HighBits()))
 		v.Bytes = binary.BigEndian.AppendUint64(v.Bytes, values.Value(i).LowBits())
 	default:

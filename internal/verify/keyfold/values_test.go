@@ -33,7 +33,7 @@ func TestKeysAreDistinctPrintableAndShort(t *testing.T) {
 func TestADecimalIsTheSameKeyAtAnyPrecision(t *testing.T) {
 	for _, value := range []column.Value{{Num: -258}, {Bytes: []byte("\xff\xff\xff\xff\xff\xff\xff\xfe\xfe")}} {
 		var key Key
-		key.Add(&column.Node{Kind: column.Decimal, Scale: 2}, value)
+		key.Add(&column.Node{Kind: column.Decimal, Scale: 2, InBytes: value.Bytes != nil}, value)
 		if got := string(key.Text()); got != "-2.58" {
 			t.Errorf("%+v became %s", value, got)
 		}
