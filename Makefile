@@ -17,14 +17,14 @@ TESTFLAGS ?=
 # Empty for a release of the tag that is checked out.
 RELEASEFLAGS ?= --snapshot
 
-# How long the chaos run lasts. With 0s, each kind of fault comes once.
+# How long a chaos run lasts. With 0s, each kind of fault comes once.
 DURATION ?= 1h
 
 # The packages that start a goroutine, in their code or their tests. The simulator's only run seeds side by side.
 CONCURRENT = $(shell grep -rlE --include='*.go' --exclude-dir=itest --exclude-dir=testdata --exclude-dir=sim \
 	'^[[:space:]]*go [a-zA-Z]|\.Go\b|\.AfterFunc\b' . | xargs -n1 dirname | sort -u)
 
-.PHONY: help build docs release validate-deploy test sim sim-long race race-build itest itest-install itest-previous chaos lint lint-install
+.PHONY: help build docs release validate-deploy test sim sim-long race race-build itest itest-install itest-previous chaos chaos-mirror lint lint-install
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -67,6 +67,11 @@ chaos: itest-install build ## Break replicas, broker, catalog and disk under loa
 	itest/install.sh iproute
 	ITEST_BINARY="$(CURDIR)/bin/icefence" go test -tags $(TAGS),chaos -count=1 -v -timeout 0 ./itest/chaos -chaos.duration $(DURATION) $(TESTFLAGS)
 
+chaos-mirror: ## Break a mirror of PostgreSQL under a random workload for DURATION
+	itest/install.sh kafka catalog python spark postgres connect debezium
+	go test -tags $(TAGS),itest -count=1 -v -timeout 0 ./itest -run TestDebezium/through_faults \
+		-mirror.seed 0 -mirror.duration $(DURATION) $(TESTFLAGS)
+
 .PHONY: bench bench-smoke bench-install bench-scale bench-upkeep
 
 # As in: make bench SCENARIOS=plain,avro RECORDS=200000. With neither, it rewrites the figures in the docs.
@@ -90,7 +95,7 @@ bench-upkeep: ## Measure latency, and a table's cost and shape after 10,000 comm
 	go test -tags $(TAGS),bench -count=1 -v -timeout 0 ./itest/upkeep $(TESTFLAGS)
 
 itest-install: ## Install the servers, PyIceberg, Spark, Kafka Connect, Debezium, Chromium and promtool
-	itest/install.sh kafka kafka3 catalog spark python producers readers chromium promtool clouds seaweedfs azurite postgres connect connect-sink connect-transforms debezium
+	itest/install.sh kafka kafka3 catalog spark python producers readers chromium promtool clouds seaweedfs azurite postgres connect connect-sink connect-transforms debezium curl
 
 itest-previous: ## Build the previous release from git, for the upgrade test
 	itest/install.sh previous

@@ -4,19 +4,10 @@ package itest
 
 import (
 	"encoding/json"
-	"fmt"
-	"maps"
-	"net"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/icefence/icefence/itest/internal/connect"
-	"github.com/icefence/icefence/itest/internal/installed"
-	"github.com/icefence/icefence/itest/internal/postgres"
-	"github.com/icefence/icefence/itest/internal/wait"
 )
 
 // The topics include those of heartbeats and transaction markers, so a dead letter of either would stop the run.
@@ -47,14 +38,28 @@ pipelines:
       units: {opens: us, paid: ms, made: us}
 `
 
-// TestDebeziumChangeLogsEqualTheDatabase takes the connector's settings and the queries from the guide.
-func TestDebeziumChangeLogsEqualTheDatabase(t *testing.T) {
+// TestDebezium gives each subtest a database of its own, on one server and one worker of Kafka Connect.
+func TestDebezium(t *testing.T) {
 	t.Parallel()
-	guide := filepath.Join(installed.Root(), "docs", "guides", "debezium.md")
-	db := source{t, postgres.Start(t, "wal_level=logical")}
+	servers := startDebezium(t)
+	t.Run("change logs equal the database", servers.changeLogsEqualTheDatabase)
+	t.Run("the guide to a mirror works", servers.followMirrorGuide)
+	t.Run("mirrors equal the database through faults", servers.mirrorsEqualTheDatabase)
+}
+
+// changeLogsEqualTheDatabase takes the connector's settings and the queries from the guide.
+func (d debezium) changeLogsEqualTheDatabase(t *testing.T) {
+	guide := guidePath("debezium.md")
+	db := d.newSource(t, "changes")
 	db.run("before.sql")
-	connect.StartDebezium(t, stack.Kafka, db.connector(guide, "typed", true), db.connector(guide, "bare", false))
-	db.awaitSlots("0/0")
+	properties := propertiesIn(guideBlocks(t, "debezium.md"))
+	for name, schemas := range map[string]string{"typed": "true", "bare": "false"} {
+		db.capture(name, properties, map[string]string{
+			"key.converter.schemas.enable": schemas, "value.converter.schemas.enable": schemas,
+			"topic.creation.default.partitions": "3", "hstore.handling.mode": "map",
+			"topic.heartbeat.prefix": "beat", "provide.transaction.metadata": "true",
+		})
+	}
 	db.catchUp()
 	db.run("changes.sql")
 	db.catchUp()
@@ -81,7 +86,7 @@ func TestDebeziumChangeLogsEqualTheDatabase(t *testing.T) {
 			files, _, err := stack.Table("debezium." + prefix + "_public_" + table).Files()
 			db.check(err)
 			var rows string
-			db.check(db.Admin.QueryRow(t.Context(), "SELECT jsonb_agg(fields)::text FROM true_"+table).Scan(&rows))
+			db.check(db.QueryRow(t.Context(), "SELECT jsonb_agg(fields)::text FROM true_"+table).Scan(&rows))
 			logs[prefix+"/"+table] = map[string]any{
 				"files": files, "rows": json.RawMessage(rows), "large": strings.Fields(large),
 				"skip": map[string][]string{"typed": {}, "bare": {"seen"}}[prefix],
@@ -106,68 +111,11 @@ func TestDebeziumChangeLogsEqualTheDatabase(t *testing.T) {
 	}
 }
 
-// source is the database that Debezium reads.
-type source struct {
-	t *testing.T
-	*postgres.Server
-}
-
-func (s source) check(err error) {
-	s.t.Helper()
-	if err != nil {
-		s.t.Fatal(err)
-	}
-}
-
-func (s source) run(name string) {
+func (s *source) run(name string) {
 	s.t.Helper()
 	script, err := os.ReadFile(filepath.Join("testdata", "debezium", name))
 	s.check(err)
 	for transaction := range strings.SplitSeq(string(script), "\n\n") {
-		_, err := s.Admin.Exec(s.t.Context(), transaction)
-		s.check(err)
+		s.exec(transaction)
 	}
-}
-
-func (s source) connector(guide, name string, schemas bool) map[string]string {
-	page, err := os.ReadFile(guide)
-	s.check(err)
-	properties := map[string]string{}
-	example := regexp.MustCompile("(?s)```properties(.*?)```").FindStringSubmatch(string(page))[1]
-	for line := range strings.FieldsSeq(example) {
-		key, value, _ := strings.Cut(line, "=")
-		properties[key] = value
-	}
-	host, port, _ := net.SplitHostPort(s.Addr)
-	maps.Copy(properties, map[string]string{
-		"name": name, "topic.prefix": name, "slot.name": name, "publication.name": name,
-		"database.hostname": host, "database.port": port, "database.dbname": "postgres",
-		"database.user": postgres.User, "database.password": postgres.Password,
-		"key.converter.schemas.enable": fmt.Sprint(schemas), "value.converter.schemas.enable": fmt.Sprint(schemas),
-		"topic.creation.default.replication.factor": "1", "topic.creation.default.partitions": "3",
-		"heartbeat.interval.ms": "500", "topic.heartbeat.prefix": "beat", "provide.transaction.metadata": "true",
-		"hstore.handling.mode": "map", "status.update.interval.ms": "500",
-	})
-	return properties
-}
-
-// catchUp waits until Kafka has every change so far. A slot passes a change only once the broker has confirmed it.
-func (s source) catchUp() {
-	s.t.Helper()
-	var position string
-	s.check(s.Admin.QueryRow(s.t.Context(), "SELECT pg_current_wal_insert_lsn()::text").Scan(&position))
-	s.awaitSlots(position)
-}
-
-func (s source) awaitSlots(past string) {
-	s.t.Helper()
-	wait.Within(s.t, 3*wait.Timeout, "both connectors to pass "+past, func() error {
-		var slots int
-		s.check(s.Admin.QueryRow(s.t.Context(), `WITH more AS (INSERT INTO pulse VALUES (1))
-			SELECT count(*) FROM pg_replication_slots WHERE confirmed_flush_lsn > $1::text::pg_lsn`, past).Scan(&slots))
-		if slots < 2 {
-			return fmt.Errorf("%d have", slots)
-		}
-		return nil
-	})
 }

@@ -147,6 +147,7 @@ mkdir -p "$cache"
 cache=$(cd "$cache" && pwd)
 for part in "$@"; do
   case $part in
+  curl) need curl curl curl has curl ;;
   kafka | kafka3 | catalog | spark | flink | connect | connect-sink | connect-transforms | debezium) once "$part" "$(sum "$here/servers/$part"/*)" server "$part" ;;
   python) once python "$(sum "$here/python/requirements.txt")" venv python "$here/python/requirements.txt" ;;
   producers) once producers "$(sum "$here/python/requirements-producers.txt")" venv producers "$here/python/requirements-producers.txt" ;;
@@ -160,6 +161,6 @@ for part in "$@"; do
   golangci-lint) once golangci-lint "$golangci_version" golangci ;;
   chromium | promtool) once "$part" any "link_$part" ;;
   iproute) need "The ip command" iproute2 iproute2 has ip ;;
-  *) fail "unknown part '$part': choose from kafka, kafka3, catalog, spark, flink, connect, connect-sink, connect-transforms, debezium, python, producers, readers, clouds, seaweedfs, azurite, postgres, previous, chromium, promtool, python-lint, golangci-lint and iproute" ;;
+  *) fail "unknown part '$part': choose from kafka, kafka3, catalog, spark, flink, connect, connect-sink, connect-transforms, debezium, python, producers, readers, clouds, seaweedfs, azurite, postgres, previous, chromium, promtool, python-lint, golangci-lint, curl and iproute" ;;
   esac
 done

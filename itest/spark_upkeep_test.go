@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/icefence/icefence/itest/internal/fault"
@@ -139,20 +138,7 @@ func (m *sparkWriter) rewrite() {
 	}
 }
 
-// commit repeats a statement that Spark gave up because the sink had merged its files, as a user would.
-func (m *sparkWriter) commit(sql string) (answer spark.Answer) {
+func (m *sparkWriter) commit(sql string) spark.Answer {
 	m.t.Helper()
-	race := sync.OnceFunc(m.race)
-	wait.Within(m.t, 4*wait.Timeout, sql, func() error {
-		answer = stack.Spark(m.t).Try(m.t, sql, race)
-		switch {
-		case answer.Error == "":
-			return nil
-		case !answer.IsConflict():
-			m.t.Fatalf("%s: %.2000s", sql, answer.Error)
-		}
-		m.t.Logf("Spark tries again after %.300s", answer.Error)
-		return fmt.Errorf("%.2000s", answer.Error)
-	})
-	return answer
+	return stack.Spark(m.t).Commit(m.t, sql, m.race)
 }

@@ -144,14 +144,6 @@ func (c *cluster) deleteOffsets() {
 }
 
 func (c *cluster) addPartition() {
-	want := len(stack.Kafka.Ends(c.t, c.Topic)) + 1
-	added, err := stack.Kafka.Admin.CreatePartitions(c.t.Context(), 1, c.Topic)
-	must(c.t, errors.Join(err, added.Error()))
-	wait.For(c.t, "the new partition", func() error {
-		if len(stack.Kafka.Ends(c.t, c.Topic)) < want {
-			return errors.New("the broker does not list it")
-		}
-		return nil
-	})
+	stack.Kafka.AddPartition(c.t, c.Topic)
 	c.awaitNewRecords()
 }

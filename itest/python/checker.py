@@ -12,7 +12,7 @@ import base64
 import json
 import sys
 from collections.abc import Callable
-from datetime import date
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
@@ -143,7 +143,7 @@ def encode(value: object) -> str:
     """Spells bytes and times as Go's encoding/json reads them."""
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
-    return value.isoformat() if isinstance(value, date) else str(value)
+    return value.isoformat(timespec="microseconds") if isinstance(value, datetime) else str(value)
 
 
 def main() -> None:

@@ -22,18 +22,23 @@ type Worker struct {
 	*proc.Process
 	// File holds its properties.
 	File string
+	// Addr is that of its REST API.
+	Addr string
 
 	t      testing.TB
 	broker *kafka.Cluster
-	url    string
 }
 
 // StartWorker starts a worker with the sink and its transforms, and waits for its REST API. It is
 // killed when the test ends.
 func StartWorker(t testing.TB, broker *kafka.Cluster, properties map[string]string) *Worker {
 	t.Helper()
-	w := start(t, broker, "connect", nil, []string{"connect-sink", "connect-transforms"}, properties)
-	check(t, w.AwaitReady(func() error { _, err := w.call(http.MethodGet, "/connectors", nil); return err }))
+	return start(t, broker, "connect", nil, []string{"connect-sink", "connect-transforms"}, properties).awaitAPI()
+}
+
+func (w *Worker) awaitAPI() *Worker {
+	w.t.Helper()
+	check(w.t, w.AwaitReady(func() error { _, err := w.call(http.MethodGet, "/connectors", nil); return err }))
 	return w
 }
 
@@ -51,10 +56,10 @@ func start(
 		folders = append(folders, folder)
 	}
 	dir := t.TempDir()
-	w := &Worker{File: filepath.Join(dir, "worker.properties"), t: t, broker: broker, url: "http://" + loopback.Addr()}
+	w := &Worker{File: filepath.Join(dir, "worker.properties"), t: t, broker: broker, Addr: loopback.Addr()}
 	properties := map[string]string{
 		"bootstrap.servers":              broker.Addr,
-		"listeners":                      w.url,
+		"listeners":                      "http://" + w.Addr,
 		"plugin.path":                    strings.Join(folders, ","),
 		"plugin.discovery":               "service_load", // a scan of Hadoop's jars takes many seconds
 		"key.converter":                  "org.apache.kafka.connect.converters.ByteArrayConverter",
@@ -113,7 +118,7 @@ func (w *Worker) call(method, path string, body map[string]string) ([]byte, erro
 	if body != nil {
 		check(w.t, json.NewEncoder(&sent).Encode(body))
 	}
-	request, err := http.NewRequestWithContext(w.t.Context(), method, w.url+path, &sent)
+	request, err := http.NewRequestWithContext(w.t.Context(), method, "http://"+w.Addr+path, &sent)
 	check(w.t, err)
 	request.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(request)

@@ -38,6 +38,23 @@ func (c *Cluster) CreateTopic(t testing.TB, topic string, partitions int32) {
 	c.Ends(t, topic)
 }
 
+// AddPartition returns the new partition once the broker lists it.
+func (c *Cluster) AddPartition(t testing.TB, topic string) int32 {
+	t.Helper()
+	before := len(c.Ends(t, topic))
+	added, err := c.Admin.CreatePartitions(t.Context(), 1, topic)
+	if err := errors.Join(err, added.Error()); err != nil {
+		t.Fatalf("add a partition to %s: %v", topic, err)
+	}
+	wait.For(t, "the new partition", func() error {
+		if len(c.Ends(t, topic)) == before {
+			return errors.New("the broker does not list it")
+		}
+		return nil
+	})
+	return int32(before)
+}
+
 // Ends returns the high watermarks of a topic. It waits out a broker that is not ready.
 func (c *Cluster) Ends(t testing.TB, topic string) Offsets {
 	t.Helper()

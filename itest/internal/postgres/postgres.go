@@ -2,6 +2,7 @@
 package postgres
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"os"
@@ -26,7 +27,7 @@ const (
 
 const nobody = 65534
 
-// Server has one database, called postgres. Its synchronous_commit is off.
+// Server starts with one database, called postgres. Its synchronous_commit is off.
 type Server struct {
 	Addr  string
 	Admin *pgx.Conn
@@ -76,8 +77,13 @@ func Start(t testing.TB, settings ...string) *Server {
 		_ = server.Wait(wait.Timeout)
 	})
 	check(server.AwaitReady(func() (err error) {
-		s.Admin, err = pgx.Connect(t.Context(), fmt.Sprintf("postgres://%s:%s@%s/postgres", User, Password, s.Addr))
+		s.Admin, err = s.Connect(t.Context(), "postgres")
 		return err
 	}))
 	return s
+}
+
+// Connect opens another connection.
+func (s *Server) Connect(ctx context.Context, database string) (*pgx.Conn, error) {
+	return pgx.Connect(ctx, fmt.Sprintf("postgres://%s:%s@%s/%s", User, Password, s.Addr, database))
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/icefence/icefence/itest/internal/installed"
 	"github.com/icefence/icefence/itest/internal/proc"
+	"github.com/icefence/icefence/itest/internal/wait"
 )
 
 const answerLimit = 10 * time.Minute
@@ -102,14 +103,33 @@ func (s *Session) Ask(t testing.TB, sql string) Answer {
 	return answer
 }
 
+// Commit repeats a statement that Spark gave up for another writer's commit, as a user would. It calls race as the
+// first attempt runs.
+func (s *Session) Commit(t testing.TB, sql string, race func()) (answer Answer) {
+	t.Helper()
+	race = sync.OnceFunc(race)
+	wait.Within(t, 4*wait.Timeout, sql, func() error {
+		answer = s.Try(t, sql, race)
+		switch {
+		case answer.Error == "":
+			return nil
+		case !answer.IsConflict():
+			t.Fatalf("%s: %.2000s", sql, answer.Error)
+		}
+		t.Logf("Spark tries again after %.300s", answer.Error)
+		return fmt.Errorf("%.2000s", answer.Error)
+	})
+	return answer
+}
+
 // AddCatalog gives the REST catalog at a URL a name.
 func (s *Session) AddCatalog(t testing.TB, name, url string) {
 	t.Helper()
-	for _, setting := range []string{
-		"=org.apache.iceberg.spark.SparkCatalog", ".type=rest", ".uri=" + url, ".cache-enabled=false",
-		".io-impl=org.apache.iceberg.hadoop.HadoopFileIO",
+	for key, value := range map[string]string{
+		"": "org.apache.iceberg.spark.SparkCatalog", ".type": "rest", ".uri": url, ".cache-enabled": "false",
+		".io-impl": "org.apache.iceberg.hadoop.HadoopFileIO",
 	} {
-		s.Ask(t, fmt.Sprint("SET spark.sql.catalog.", name, setting))
+		s.Ask(t, fmt.Sprintf("SET `spark.sql.catalog.%s%s`=`%s`", name, key, value))
 	}
 }
 

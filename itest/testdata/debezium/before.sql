@@ -1,6 +1,5 @@
 -- The database as Debezium's snapshot finds it.
 CREATE EXTENSION hstore;
-CREATE TABLE pulse (n int);
 
 CREATE TABLE customers (
   id int PRIMARY KEY, region text NOT NULL, name text, tier text DEFAULT 'free', active boolean, small smallint, big bigint,
