@@ -51,7 +51,9 @@ const verifyHistory = `"landed":"yes","landed_in":{"table":"web.clicks","id":"ID
 	`"changed_by":{"table":"web.clicks","id":"ID","time":"TIME",` +
 	`"operation":"replace","foreign":true,"engine":"Spark\u001b[2J"}`
 
-func unpadded(text string) string { return regexp.MustCompile(`(\S)  +`).ReplaceAllString(text, "$1  ") }
+func unpadded(text string) string {
+	return regexp.MustCompile(`(\S)  +`).ReplaceAllString(text, "$1  ")
+}
 
 // relabelAsReplace makes a table's last snapshot claim that it changed no row, as a faulty compaction would.
 func relabelAsReplace(t *testing.T, other *icesql.Catalog, loaded *table.Table) {
