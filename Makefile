@@ -72,7 +72,7 @@ chaos-mirror: ## Break a mirror of PostgreSQL under a random workload for DURATI
 	go test -tags $(TAGS),itest -count=1 -v -timeout 0 ./itest -run TestDebezium/through_faults \
 		-mirror.seed 0 -mirror.duration $(DURATION) $(TESTFLAGS)
 
-.PHONY: bench bench-smoke bench-install bench-scale bench-upkeep
+.PHONY: bench bench-smoke bench-install bench-keyed bench-scale bench-upkeep
 
 # As in: make bench SCENARIOS=plain,avro RECORDS=200000. With neither, it rewrites the figures in the docs.
 bench: bench-install ## Measure icefence beside Flink and the Kafka Connect sink (Linux)
@@ -82,8 +82,12 @@ bench: bench-install ## Measure icefence beside Flink and the Kafka Connect sink
 bench-smoke: bench-install ## Check that the benchmark works, on a few records
 	go test -tags $(TAGS),bench -count=1 -v -parallel 3 ./itest/bench -bench.smoke $(TESTFLAGS)
 
-bench-install: ## Install the servers, PyIceberg, Flink and Kafka Connect
-	itest/install.sh kafka catalog python flink connect connect-sink
+bench-install: ## Install the servers, PyIceberg, DuckDB, Flink and Kafka Connect
+	itest/install.sh kafka catalog python duckdb flink connect connect-sink
+
+# As in: make bench-keyed ONLY='cpu|query' TESTFLAGS='-keyed.version 3 -keyed.flink=false'
+bench-keyed: bench-install ## Measure keyed tables, beside Flink's upsert (Linux)
+	go test -tags $(TAGS),bench -count=1 -v -timeout 0 ./itest/bench -run 'TestKeyed/($(ONLY))' $(TESTFLAGS)
 
 bench-scale: ## Measure two cores against one, and rounds with 300 tables (Linux, taskset)
 	itest/install.sh kafka catalog python

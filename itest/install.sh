@@ -152,6 +152,7 @@ for part in "$@"; do
   python) once python "$(sum "$here/python/requirements.txt")" venv python "$here/python/requirements.txt" ;;
   producers) once producers "$(sum "$here/python/requirements-producers.txt")" venv producers "$here/python/requirements-producers.txt" ;;
   readers) once readers "$(sum "$here/python/requirements-readers.txt")" venv readers "$here/python/requirements-readers.txt" ;;
+  duckdb) once duckdb "$(sum "$here/python/requirements-duckdb.txt")" venv duckdb "$here/python/requirements-duckdb.txt" ;;
   python-lint) once python-lint "$(sum "$here/python/requirements-lint.txt")" venv python-lint "$here/python/requirements-lint.txt" ;;
   clouds) once clouds "$(sum "$here/python/requirements-clouds.txt")" venv clouds "$here/python/requirements-clouds.txt" ;;
   seaweedfs) once seaweedfs "$seaweedfs_version" seaweedfs ;;
@@ -161,6 +162,6 @@ for part in "$@"; do
   golangci-lint) once golangci-lint "$golangci_version" golangci ;;
   chromium | promtool) once "$part" any "link_$part" ;;
   iproute) need "The ip command" iproute2 iproute2 has ip ;;
-  *) fail "unknown part '$part': choose from kafka, kafka3, catalog, spark, flink, connect, connect-sink, connect-transforms, debezium, python, producers, readers, clouds, seaweedfs, azurite, postgres, previous, chromium, promtool, python-lint, golangci-lint, curl and iproute" ;;
+  *) fail "unknown part '$part': choose from kafka, kafka3, catalog, spark, flink, connect, connect-sink, connect-transforms, debezium, python, producers, readers, duckdb, clouds, seaweedfs, azurite, postgres, previous, chromium, promtool, python-lint, golangci-lint, curl and iproute" ;;
   esac
 done

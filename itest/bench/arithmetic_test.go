@@ -72,7 +72,7 @@ func TestTargetsAreJudgedByTheMedianTheBestPeerAndTheWorstPeak(t *testing.T) {
 	if strings.Contains(figures, "Target") {
 		t.Errorf("the figures for the docs hold targets:\n%s", figures)
 	}
-	text := figures + report{results: measured}.verdicts()
+	text := figures + verdicts(measured.targets(*memoryMiB))
 	for _, want := range []string{
 		"| `tenfold` | icefence | 2 (1 to 7) | 1,000 |",
 		"| Kafka Connect, tuned table (cold) |",

@@ -34,6 +34,7 @@ func TestMain(m *testing.M) {
 	flag.Parse()
 	if *smoke {
 		*records, *repeats, *interval = 300, 1, time.Second
+		shrinkKeyed()
 	}
 	os.Exit(stack.Main(m))
 }
@@ -42,6 +43,9 @@ func TestMain(m *testing.M) {
 func TestBench(t *testing.T) {
 	if *records < 1 || *repeats < 1 {
 		t.Fatalf("%d records, %d times: both must be at least 1", *records, *repeats)
+	}
+	if *smoke {
+		t.Parallel()
 	}
 	selected := selectScenarios(t)
 	report := report{machine: describeMachine(t), results: results{}}

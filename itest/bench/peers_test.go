@@ -26,36 +26,41 @@ var tunedParquet = iceberg.Properties{
 // shortestWarmUp is in records. With fewer, the compiler of the JVM is still at work in the first window.
 const shortestWarmUp = 500_000
 
-// peer measures one process in windows that run from commit to commit, after a warm-up.
 func peer(
 	start func(*testing.T, topic, table) *proc.Process, properties iceberg.Properties,
 ) func(*testing.T, topic) result {
 	return func(t *testing.T, source topic) result {
 		tb := createTable(t, source.events.columns, properties)
-		settle()
-		began := time.Now()
-		sink := start(t, source, tb)
-		meter := startMeter(sink)
-		for tb.head(t).rows < source.records {
-			if !sink.Running() || time.Since(began) > timeLimit(source) {
-				t.Fatalf("%s has %d of %d rows after %s", tb.name(), tb.head(t).rows, source.records, time.Since(began))
-			}
-			time.Sleep(time.Second)
-		}
-		readings := meter.stop(t)
-		sink.Kill()
+		measured := measurePeer(t, start, source, tb)
 		tb.check(t, source)
-
-		measured := result{topic: source}
-		edges := windows(tb.commits(t), max(source.records/5, shortestWarmUp), *repeats)
-		if edges == nil {
-			measured.cold, edges = true, []commit{{at: began}, tb.head(t)}
-		}
-		for i, end := range edges[1:] {
-			measured.samples = append(measured.samples, readings.between(edges[i], end, end.at))
-		}
 		return measured
 	}
+}
+
+// measurePeer measures one process in windows that run from commit to commit, after a warm-up.
+func measurePeer(t *testing.T, start func(*testing.T, topic, table) *proc.Process, source topic, tb table) result {
+	settle()
+	began := time.Now()
+	sink := start(t, source, tb)
+	meter := startMeter(sink)
+	for tb.head(t).rows < source.records {
+		if !sink.Running() || time.Since(began) > timeLimit(source) {
+			t.Fatalf("%s has %d of %d rows after %s", tb.name(), tb.head(t).rows, source.records, time.Since(began))
+		}
+		time.Sleep(time.Second)
+	}
+	readings := meter.stop(t)
+	sink.Kill()
+
+	measured := result{topic: source}
+	edges := windows(tb.commits(t), max(source.records/5, shortestWarmUp), *repeats)
+	if edges == nil {
+		measured.cold, edges = true, []commit{{at: began}, tb.head(t)}
+	}
+	for i, end := range edges[1:] {
+		measured.samples = append(measured.samples, readings.between(edges[i], end, end.at))
+	}
+	return measured
 }
 
 // peerJVM has the collector that costs the least CPU, and a heap in which it seldom runs.

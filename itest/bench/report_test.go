@@ -21,7 +21,7 @@ type report struct {
 // publish prints the figures and their verdicts, and writes the figures into the pages that show them: in place with
 // -bench.docs, and otherwise into copies in bin/bench.
 func (r report) publish(t *testing.T) {
-	fmt.Println(r.figures() + r.verdicts())
+	fmt.Println(r.figures() + verdicts(r.results.targets(*memoryMiB)))
 	into := filepath.Join(installed.Root(), "bin", "bench")
 	switch {
 	case *smoke:
@@ -100,10 +100,10 @@ func (r report) figures() string {
 }
 
 // verdicts judges the figures against the targets. It goes to the benchmark's output and not into the docs.
-func (r report) verdicts() string {
+func verdicts(targets []target) string {
 	var text strings.Builder
 	text.WriteString("### Targets\n\n" + header("What", "Target", "Measured", "Verdict"))
-	for _, target := range r.results.targets(*memoryMiB) {
+	for _, target := range targets {
 		measured := ""
 		if target.verdict() != unmeasured {
 			measured = fmt.Sprintf("%.3g%s", target.value, target.unit)

@@ -15,6 +15,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/catalog/rest"
+	icebergtable "github.com/apache/iceberg-go/table"
 )
 
 type kind int
@@ -34,6 +35,7 @@ type column struct {
 	name   string
 	kind   kind
 	fields []column // of an object
+	isKey  bool
 }
 
 // These are the columns that icefence would infer.
@@ -64,7 +66,7 @@ var primitives = map[kind]iceberg.Type{
 func icebergFields(columns []column, lastID *int) (fields []iceberg.NestedField) {
 	for _, c := range columns {
 		*lastID++
-		field := iceberg.NestedField{ID: *lastID, Name: c.name, Type: primitives[c.kind]}
+		field := iceberg.NestedField{ID: *lastID, Name: c.name, Type: primitives[c.kind], Required: c.isKey}
 		switch c.kind {
 		case texts:
 			*lastID++
@@ -102,7 +104,14 @@ func nameTable(t *testing.T) table {
 func (tb table) name() string { return tb.namespace + ".events" }
 
 func createTable(t *testing.T, columns []column, properties iceberg.Properties, partitionBy ...partitionField) table {
-	schema := iceberg.NewSchema(0, icebergFields(columns, new(0))...)
+	declared := icebergFields(columns, new(0))
+	var identifiers []int
+	for _, field := range declared {
+		if field.Required {
+			identifiers = append(identifiers, field.ID)
+		}
+	}
+	schema := iceberg.NewSchemaWithIdentifiers(0, identifiers, declared...)
 	var fields []iceberg.PartitionOption
 	for _, by := range partitionBy {
 		fields = append(fields,
@@ -124,11 +133,15 @@ type commit struct {
 	rows, bytes, files int64
 }
 
-// commits returns those that added rows, oldest first.
-func (tb table) commits(t *testing.T) (commits []commit) {
+func (tb table) load(t *testing.T) *icebergtable.Table {
 	loaded, err := tb.catalog.LoadTable(t.Context(), catalog.ToIdentifier(tb.name()))
 	must(t, err)
-	for _, snapshot := range loaded.Metadata().Snapshots() {
+	return loaded
+}
+
+// commits returns those that added rows, oldest first.
+func (tb table) commits(t *testing.T) (commits []commit) {
+	for _, snapshot := range tb.load(t).Metadata().Snapshots() {
 		if totals := snapshot.Summary.Properties; totals.GetInt("added-records", 0) > 0 {
 			commits = append(commits, commit{
 				at: time.UnixMilli(snapshot.TimestampMs), rows: int64(totals.GetInt("total-records", 0)),
@@ -163,10 +176,18 @@ func (tb table) check(t *testing.T, source topic, ignore ...column) {
 		return
 	}
 
+	tb.compareFirst(t, "seq", source.records, source.events.json, ignore...)
+}
+
+// compareFirst has PyIceberg compare the rows with the lowest of a column's values, which run from 0 to count-1.
+// row returns nil for a value that no row has.
+func (tb table) compareFirst(t *testing.T, by string, count int64, row func(int64) []byte, ignore ...column) {
 	var lines []byte
-	compared := min(source.records, 300)
-	for seq := range compared {
-		lines = append(append(lines, source.events.json(seq)...), '\n')
+	compared := min(count, 300)
+	for value := range compared {
+		if text := row(value); text != nil {
+			lines = append(append(lines, text...), '\n')
+		}
 	}
 	path := filepath.Join(t.TempDir(), "first.jsonl")
 	must(t, os.WriteFile(path, lines, 0o644))
@@ -176,5 +197,5 @@ func (tb table) check(t *testing.T, source topic, ignore ...column) {
 			ignored = append(ignored, c.name+"."+field.name)
 		}
 	}
-	must(t, read.EqualsWhere(fmt.Sprintf("seq < %d", compared), path, ignored...))
+	must(t, stack.Table(tb.name()).EqualsWhere(fmt.Sprintf("%s < %d", by, compared), path, ignored...))
 }

@@ -23,6 +23,10 @@ func atMost(limit float64, text string) bound {
 	return bound{text: "at most " + text, holds: func(value float64) bool { return value <= limit }}
 }
 
+func atLeast(limit float64, text string) bound {
+	return bound{text: "at least " + text, holds: func(value float64) bool { return value >= limit }}
+}
+
 func under(limit float64, unit string) bound {
 	return bound{
 		text: fmt.Sprint("under ", limit, unit), unit: unit, holds: func(value float64) bool { return value < limit },

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-const topicPartitions = 8
+const topicPartitions, batchBytes = 8, 1_000_000
 
 // A topic is filled before any sink starts, so that no producer competes with what is measured.
 type topic struct {
@@ -41,38 +41,65 @@ func (e *events) topic(t *testing.T, count int64) topic {
 
 func (e *events) fill(t *testing.T, name string, count int64) (bytes int64) {
 	// A batch has room for a megabyte, or else for one record.
-	batch := max(1_000_000, len(e.value(0))+1024)
+	batch := max(batchBytes, len(e.value(0))+1024)
+	createTopic(t, name, batch)
+	p := newProducer(t, name, batch, time.Minute)
+	p.send(0, count, func(seq int64) (key, value []byte) { return nil, e.value(seq) })
+	return p.flush()
+}
+
+func createTopic(t *testing.T, name string, batch int) {
 	_, err := stack.Kafka.Admin.CreateTopic(t.Context(), topicPartitions, 1,
 		map[string]*string{"max.message.bytes": new(fmt.Sprint(2 * batch))}, name)
 	must(t, err)
 	stack.Kafka.Ends(t, name)
-	producer := stack.Kafka.Client(t, kgo.ProducerBatchCompression(kgo.Lz4Compression()),
-		kgo.ProducerBatchMaxBytes(int32(batch)),
-		kgo.ProducerLinger(time.Minute), kgo.MaxBufferedRecords(1<<20), kgo.MaxBufferedBytes(128<<20))
+}
 
-	var size atomic.Int64
-	var refused atomic.Pointer[error]
+type producer struct {
+	t       *testing.T
+	topic   string
+	client  *kgo.Client
+	bytes   atomic.Int64
+	refused atomic.Pointer[error]
+}
+
+func newProducer(t *testing.T, topic string, batch int, linger time.Duration) *producer {
+	return &producer{t: t, topic: topic, client: stack.Kafka.Client(t,
+		kgo.ProducerBatchCompression(kgo.Lz4Compression()), kgo.ProducerBatchMaxBytes(int32(batch)),
+		kgo.ProducerLinger(linger), kgo.MaxBufferedRecords(1<<20), kgo.MaxBufferedBytes(128<<20))}
+}
+
+// send does not wait for the broker. Record seq goes to partition seq%topicPartitions, and each partition's records
+// are made in order by one goroutine.
+func (p *producer) send(first, end int64, record func(seq int64) (key, value []byte)) {
 	acknowledged := func(record *kgo.Record, err error) {
-		size.Add(int64(len(record.Value)))
+		p.bytes.Add(int64(len(record.Value)))
 		if err != nil {
-			refused.Store(new(err))
+			p.refused.Store(new(err))
 		}
 	}
+	ctx := p.t.Context()
 	var senders sync.WaitGroup
-	for partition := range int32(topicPartitions) {
+	for start := first; start < first+topicPartitions; start++ {
 		senders.Go(func() {
-			for seq := int64(partition); seq < count && refused.Load() == nil; seq += topicPartitions {
-				producer.Produce(t.Context(),
-					&kgo.Record{Topic: name, Partition: partition, Value: e.value(seq)}, acknowledged)
+			for seq := start; seq < end && p.refused.Load() == nil; seq += topicPartitions {
+				key, value := record(seq)
+				p.client.Produce(ctx, &kgo.Record{
+					Topic: p.topic, Partition: int32(seq % topicPartitions), Key: key, Value: value,
+				}, acknowledged)
 			}
 		})
 	}
 	senders.Wait()
-	must(t, producer.Flush(t.Context()))
-	if err := refused.Load(); err != nil {
-		t.Fatal(*err)
+}
+
+// flush returns the size of the values that were sent since the last flush.
+func (p *producer) flush() (bytes int64) {
+	must(p.t, p.client.Flush(p.t.Context()))
+	if err := p.refused.Load(); err != nil {
+		p.t.Fatal(*err)
 	}
-	return size.Load()
+	return p.bytes.Swap(0)
 }
 
 // settle writes out what earlier steps left in the page cache, for which a sink's own syncs would otherwise wait.
