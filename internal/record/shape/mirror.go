@@ -95,6 +95,30 @@ func (r *Rules) deletedByKey(tree *decode.Tree, record *Record, key *decode.Valu
 	return deleted
 }
 
+// wholeOldRows is the remedy for an event that does not say which value of the `key` setting its row had.
+var wholeOldRows = column.Public("have the source send whole old rows, as PostgreSQL does with REPLICA IDENTITY FULL")
+
+// identifiesOtherwise reports whether an envelope comes from a PostgreSQL table whose primary key lacks a column of the
+// `key` setting. By default, such a table's old rows have only the primary key.
+func (r *Rules) identifiesOtherwise(tree *decode.Tree, record *Record, e *event) bool {
+	if connector := e.source.Field("connector"); !e.isEnvelope || !isObject(e.key) || connector == nil ||
+		string(connector.Bytes) != "postgresql" {
+		return false
+	}
+	_, missing := r.deletedBy(tree, record, e.key)
+	return missing != ""
+}
+
+func holdsZero(v *decode.Value) bool {
+	for member := v.First; member != nil && v.Kind == decode.Object; member = member.Next {
+		if holdsZero(member) {
+			return true
+		}
+	}
+	number, whole := v.Whole()
+	return (whole && number == 0) || ((v.Kind == decode.Text || v.Kind == decode.Bytes) && len(v.Bytes) == 0)
+}
+
 // deleteBySetting finds the columns of the `key` setting in the old row, or else in the record's key.
 func (r *Rules) deleteBySetting(tree *decode.Tree, record *Record, e *event, change *Change) *column.RecordError {
 	fields := e.key
@@ -108,11 +132,14 @@ func (r *Rules) deleteBySetting(tree *decode.Tree, record *Record, e *event, cha
 	switch {
 	case missing == "" && holdsPlaceholder(deleted):
 		return unavailable(strings.Join(r.key, ", "), "is part of the key")
+	case missing == "" && holdsZero(deleted) && r.identifiesOtherwise(tree, record, e):
+		return column.RecordErrorf(column.MissingValue, "the delete has '' or 0 in the key %.200q, which Debezium "+
+			"sends for a column that the old row lacks; %s", column.Public(strings.Join(r.key, ", ")), wholeOldRows)
 	case missing == "":
 		change.Deleted = deleted
 	case record.Value != nil:
-		return column.RecordErrorf(column.MissingValue, "the delete has no value for the key column %.200q; have the "+
-			"source send whole old rows, as PostgreSQL does with REPLICA IDENTITY FULL", column.Public(missing))
+		return column.RecordErrorf(column.MissingValue, "the delete has no value for the key column %.200q; %s",
+			column.Public(missing), wholeOldRows)
 	}
 	// A tombstone that lacks the columns follows a delete that had them: checkKey refuses the rows of any other topic.
 	return nil
@@ -136,6 +163,10 @@ func (r *Rules) upsert(tree *decode.Tree, record *Record, e *event, plan *Plan, 
 	if missing != "" {
 		return column.RecordErrorf(column.MissingValue, "the row has no value for the key column %.200q",
 			column.Public(missing))
+	}
+	if e.before == nil && string(e.op.code) == "U" && r.identifiesOtherwise(tree, record, e) {
+		return column.RecordErrorf(column.MissingValue, "the update has no old row, so a change of the key %.200q "+
+			"would go unseen; %s", column.Public(strings.Join(r.key, ", ")), wholeOldRows)
 	}
 	if e.before != nil {
 		old, missing := r.deletedBy(tree, record, withKey(tree, e.before, e.key, true))
