@@ -65,7 +65,7 @@ func coreConfig(cfg *config.Config) round.Config {
 	return round.Config{
 		Name: shell.ProcessName(), Interval: cfg.Interval, RoundTimeout: cfg.Round.Timeout, RoundSize: cfg.Round.Size,
 		Topics: topicConfigs(cfg, cfg.Topics()), NewID: uuid.NewString, Jitter: rand.Float64,
-		DeadLetters: cfg.HoldsDeadLetters, Unrouted: cfg.IsUnroutedTable, StandIn: cfg.StandIn,
+		DeadLetters: cfg.HoldsDeadLetters, Unrouted: cfg.IsUnroutedTable, Keyed: cfg.IsKeyed, StandIn: cfg.StandIn,
 	}
 }
 

@@ -95,15 +95,15 @@ func TestAReplayOfAKeyedTableRemovesNoRow(t *testing.T) {
 func TestAKeyedTableStopsIfItsKeyIsTakenAway(t *testing.T) {
 	g, now := newKeyedByID(t, 1), time.Now()
 	g.put(0, now, 1, 10)
+	g.put(0, now, 2, 20)
 	g.cli(0, "run", "--once")
-	g.put(0, now, 1, 11)
+	g.put(0, now, 2, -1) // Without the key, a worker would drop this tombstone and report no file.
 	keyed := g.settings
 	g.settings = strings.ReplaceAll(keyed, "key: [id]\n", "")
 	g.wantText(g.cli(1, "run", "--once"), "db.t", "`key`")
-	g.wantLatest(map[int]int{1: 10})
 	g.settings = keyed
 	g.cli(0, "run", "--once")
-	g.wantLatest(map[int]int{1: 11})
+	g.wantLatest(map[int]int{1: 10})
 }
 
 func TestARenamedGroupKeepsTheKey(t *testing.T) {

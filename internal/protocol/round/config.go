@@ -22,6 +22,8 @@ type Config struct {
 	// DeadLetters, if set, reports whether a table holds dead letters. Unrouted, if set, reports whether a table holds
 	// the dead letters of records that were routed to no table.
 	DeadLetters, Unrouted func(table string) bool
+	// Keyed, if set, reports whether the settings give a table a key.
+	Keyed func(table string) bool
 	// NewID returns a new UUID.
 	NewID func() string
 	// Jitter returns a number in [0, 1).

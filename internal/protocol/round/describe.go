@@ -151,6 +151,7 @@ func (t *topic) onMetadata(meta metadata.Topic, askedAt time.Time, offsetsCurren
 		t.term.startedBefore = t.term.startedBefore || len(marks) > 0
 	}
 	t.health.Observe(before, askedAt)
+	t.reviewDeletes()
 }
 
 // forget removes a topic that is not configured and does not exist.

@@ -42,7 +42,8 @@ func (t *topic) hearProblem(worker string, problem *control.Problem) {
 
 // open reports whether workers may be told where to read.
 func (t *topic) open() bool {
-	return t.ready && t.move == nil && t.stop == "" && !t.Paused() && len(t.reports) < maxUnfinished
+	return t.ready && t.move == nil && t.stop == "" && !t.Paused() && len(t.reports) < maxUnfinished &&
+		!t.mayMissDeletes()
 }
 
 func (t *topic) answerAnnouncements() {
@@ -56,11 +57,11 @@ func (t *topic) answerAnnouncements() {
 
 // resume answers a worker. While the topic is not open, the answer names no partition, and the worker asks again.
 func (t *topic) resume(to control.Sender, partitions []int32, rejected bool) {
-	event := t.emptyResume(to, rejected)
+	event, open := t.emptyResume(to, rejected), t.open()
 	for _, partition := range partitions {
 		if reach, known := t.reach[partition]; !known {
 			t.term.describer.wanted = true
-		} else if t.open() {
+		} else if open {
 			event.Reach[partition] = reach
 		}
 	}

@@ -35,7 +35,7 @@ func (tb table) checkTopic(t *topic) error {
 		return fmt.Errorf("its ledger is for another topic named %s (id %s, now %s); "+
 			"run `icefence offsets restart --topic %[1]s`", t.name, stored.TopicID, t.TopicID)
 	}
-	return tb.checkTombstones(t)
+	return tb.checkDeletes(t)
 }
 
 // reconcile is the first half of rule 4: a table whose ledger covers a report already has it.

@@ -5,11 +5,42 @@ import (
 	"time"
 
 	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/protocol/guard"
+	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/protocol/order"
 )
 
-// This file stops a keyed table whose compacted topic may have dropped tombstones that the table has not seen. Kafka
-// keeps a tombstone for at least delete.retention.ms, so a reader is safe while it catches up within that time.
+// This file stops a keyed table that could miss deletes. Its settings may have lost their key, so that workers would
+// drop tombstones. Or its compacted topic may have dropped them: Kafka keeps a tombstone for at least
+// delete.retention.ms, so a reader is safe while it catches up within that time.
+//
+// No report shows a missed delete. So workers do not start on the topic, or the frontier would pass it.
+
+// mayMissDeletes reports whether one of the topic's tables could miss deletes, or may turn out to.
+func (t *topic) mayMissDeletes() bool {
+	return order.Any(t.destinations, func(d *destination) bool {
+		return d.awaitsRetention(t) || d.checkDeletes(t) != nil
+	})
+}
+
+// reviewDeletes has each table that could miss deletes say so, although it gets no report.
+func (t *topic) reviewDeletes() {
+	for _, d := range t.destinations {
+		d.stale = d.stale || (d.problem == nil && d.checkDeletes(t) != nil)
+	}
+}
+
+// checkDeletes returns an error if the destination is a keyed table that could miss the topic's deletes.
+func (d *destination) checkDeletes(t *topic) error {
+	key, cfg := d.head.Key(), &d.term.cfg
+	if key == nil || !t.settings.feeds(d.name) {
+		return nil
+	}
+	if d.head.HasRows && cfg.Keyed != nil && !cfg.StandIn && !cfg.Keyed(d.name) && guard.OneKey.On() {
+		return &ledger.KeyError{Stored: key}
+	}
+	return d.checkTombstones(t)
+}
 
 // catchUp follows how recently the frontier had all of a topic's records.
 type catchUp struct {
@@ -59,8 +90,8 @@ func (d *destination) awaitsRetention(t *topic) bool {
 
 // checkTombstones returns an error if tombstones that the table has not seen may be gone. An idle table stores no new
 // time, so some unread offsets must be that old too.
-func (tb table) checkTombstones(t *topic) error {
-	stored, retention := tb.stored(t), t.health.Retention()
+func (d *destination) checkTombstones(t *topic) error {
+	stored, retention := d.stored(t), t.health.Retention()
 	if stored.CaughtUpMs == 0 || !t.ready || t.move != nil || retention == nil || !retention.Compacted {
 		return nil
 	}
@@ -74,7 +105,7 @@ func (tb table) checkTombstones(t *topic) error {
 				"delete.retention.ms of %d, so Kafka may have dropped deletes; drop the table and run "+
 				"`icefence offsets replay --table %s --from earliest`, or only replay it to keep rows that may "+
 				"have been deleted", t.name, caughtUp.UTC().Format(time.RFC3339),
-				retention.TombstoneTime.Milliseconds(), tb.name)
+				retention.TombstoneTime.Milliseconds(), d.name)
 		}
 	}
 	return nil

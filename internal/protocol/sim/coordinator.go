@@ -49,6 +49,7 @@ func (w *world) startCoordinator() *coordinator {
 		Topics: map[string]round.TopicConfig{},
 		NewID:  func() string { return w.newID("round") }, Jitter: w.random.Float64,
 		DeadLetters: func(table string) bool { return strings.HasSuffix(table, deadLettersSuffix) },
+		Keyed:       func(string) bool { return c.setting != noKey },
 	}
 	for _, s := range w.streams {
 		topic := round.TopicConfig{
