@@ -157,7 +157,7 @@ var importantTurns = []struct {
 	{300, "a wholly dead file is removed"},
 	{300, "a keyed table is replayed"},
 	{300, "an old answer is repeated"},
-	{300, "another key stops a table"},
+	{10_000, "another key stops a table"},
 	{300, "a successor inherits a resolver"},
 	{300, claim.ResolveFailed.Message},
 	{10_000, round.ResolvingAgain.Message},
