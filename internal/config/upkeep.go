@@ -8,7 +8,7 @@ import (
 
 var upkeepKeys = []key{
 	pipelineKey("upkeep.enabled", oneOf(spec.UpkeepAuto, spec.UpkeepOn, spec.UpkeepOff), spec.UpkeepAuto,
-		"expire snapshots, compact and remove orphans; auto: in tables that icefence created",
+		"expire snapshots, compact and remove orphans; auto: in keyed tables, and those that icefence created",
 		func(p *spec.Pipeline) *string { return &p.Upkeep.Enabled }).ofTable(),
 	pipelineKey("upkeep.compact", boolean, "true", "merge small data files",
 		func(p *spec.Pipeline) *bool { return &p.Upkeep.Compact }).ofTable(),

@@ -36,7 +36,7 @@ func policyOf(settings spec.Upkeep, meta table.Metadata) Policy {
 	properties := meta.Properties()
 	auto := settings.Enabled == spec.UpkeepAuto
 	switch {
-	case auto && properties[progress.CreatedByKey] == "":
+	case auto && properties[progress.CreatedByKey] == "" && !settings.Keyed:
 		return Policy{limits: []string{"icefence did not create the table; set upkeep.enabled to true"}}
 	case auto && isManaged(meta.Location()):
 		return Policy{

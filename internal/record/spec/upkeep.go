@@ -13,9 +13,12 @@ type Upkeep struct {
 	// GracePeriod is how long an expired snapshot keeps its files. omitempty keeps it out of the hash.
 	GracePeriod time.Duration `json:",omitempty"`
 	OrphanAge   time.Duration
+	// Keyed is derived by [Deployment.UpkeepOf], and is not hashed.
+	Keyed bool `json:"-"`
 }
 
-// The values of [Upkeep.Enabled]. Auto is on for the tables that icefence created.
+// The values of [Upkeep.Enabled]. Auto is on for the tables that icefence created, and for keyed tables, in which
+// another engine's rewrites would lose their races.
 const (
 	UpkeepAuto = "auto"
 	UpkeepOn   = "true"
@@ -26,6 +29,7 @@ const (
 // table.
 func (d *Deployment) UpkeepOf(table string) Upkeep {
 	if p, ok := d.writerOf(d.MainTable(table)); ok {
+		p.Upkeep.Keyed = d.IsKeyed(table)
 		return p.Upkeep
 	}
 	for _, p := range d.Pipelines {
