@@ -68,7 +68,7 @@ chaos: itest-install build ## Break replicas, broker, catalog and disk under loa
 	ITEST_BINARY="$(CURDIR)/bin/icefence" go test -tags $(TAGS),chaos -count=1 -v -timeout 0 ./itest/chaos -chaos.duration $(DURATION) $(TESTFLAGS)
 
 chaos-mirror: ## Break a mirror of PostgreSQL under a random workload for DURATION
-	itest/install.sh kafka catalog python spark postgres connect debezium
+	itest/install.sh kafka catalog python spark duckdb postgres connect debezium
 	go test -tags $(TAGS),itest -count=1 -v -timeout 0 ./itest -run TestDebezium/through_faults \
 		-mirror.seed 0 -mirror.duration $(DURATION) $(TESTFLAGS)
 
@@ -99,7 +99,7 @@ bench-upkeep: ## Measure latency, and a table's cost and shape after 10,000 comm
 	go test -tags $(TAGS),bench -count=1 -v -timeout 0 ./itest/upkeep $(TESTFLAGS)
 
 itest-install: ## Install the servers, PyIceberg, Spark, Kafka Connect, Debezium, Chromium and promtool
-	itest/install.sh kafka kafka3 catalog spark python producers readers chromium promtool clouds seaweedfs azurite postgres connect connect-sink connect-transforms debezium curl
+	itest/install.sh kafka kafka3 catalog spark python producers readers duckdb chromium promtool clouds seaweedfs azurite postgres connect connect-sink connect-transforms debezium curl
 
 itest-previous: ## Build the previous release from git, for the upgrade test
 	itest/install.sh previous

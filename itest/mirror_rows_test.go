@@ -95,6 +95,23 @@ func (m *mirrors) assertEqual(engine string, read rowReader) {
 	}
 }
 
+// assertRevisionsInDuckDB shows that a third reader of delete files finds the same rows.
+func (m *mirrors) assertRevisionsInDuckDB(table string) {
+	const sql = "SELECT concat(count(*), ' ', sum(revision)) FROM "
+	var want string
+	m.db.check(m.db.QueryRow(m.t.Context(), sql+table+" WHERE revision > 0").Scan(&want))
+	for _, mirror := range mirrorsOf(table) {
+		_, metadata, err := stack.Table(mirror).Files()
+		m.db.check(err)
+		head := m.ask("SELECT snapshot_id FROM %s.refs WHERE name = 'main'", mirror)[0]
+		path := strings.TrimPrefix(metadata[0], "file:")
+		got := runPython(m.t, "duckdb", "duckdb_query.py", path, head, "1", sql+"events")
+		if !strings.Contains(got, fmt.Sprintf("[%q]", want)) {
+			m.t.Errorf("DuckDB counts and sums the revisions of %s as %s, want %s", mirror, got, want)
+		}
+	}
+}
+
 func (t *sourceTable) differences(got, want []textRow) (found []string) {
 	keyOf := func(row textRow) string { return fmt.Sprint(row[:len(t.key)]) }
 	unseen := map[string]textRow{}

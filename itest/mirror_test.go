@@ -94,6 +94,7 @@ func (d debezium) mirrorsEqualTheDatabase(t *testing.T) {
 		m.Stop(member.Process)
 	}
 	m.assertEqual("Spark", m.inSpark)
+	m.assertRevisionsInDuckDB("orders")
 	m.assertHistory()
 	m.Run("audit")
 	if verdicts := m.Run("verify"); strings.Count(verdicts, " keys proved") != 2*len(m.workload.tables) {
