@@ -50,7 +50,8 @@ func (m *mirrors) awaitResolver(other *rig.Member) (resolver *rig.Member) {
 		m.db.check(json.Unmarshal([]byte(m.Run("status", "--json")), &group))
 		for _, table := range group.Tables {
 			if table.Name == aimedAt && table.Keyed != nil {
-				if resolver = m.Named(table.Keyed.Resolver); resolver != nil && resolver != other {
+				resolver = m.Named(table.Keyed.Resolver)
+				if resolver != nil && resolver != other {
 					return nil
 				}
 				return fmt.Errorf("it is %q", table.Keyed.Resolver)
