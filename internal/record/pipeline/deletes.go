@@ -6,6 +6,7 @@ import (
 
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/tablefmt"
+	"github.com/icefence/icefence/internal/writeprops"
 )
 
 // This file stages a keyed table's deletes and truncates, for its key file and for its deletes table.
@@ -50,7 +51,7 @@ func (p *Pipeline) stageRemoval(d *destination, truncates bool, partition int32,
 		case table.state == missing:
 			return &Need{
 				Action: Create, Table: table, Schema: d.main.key.deletesSchema(),
-				Properties: d.main.key.deletesProperties(),
+				Properties: deletesProperties(d.main.keyFile.deleteColumns),
 			}, nil
 		}
 		p.staged = append(p.staged, table)
@@ -64,13 +65,16 @@ func (p *Pipeline) stageRemoval(d *destination, truncates bool, partition int32,
 }
 
 // deletesProperties returns the properties of a new deletes table, which needs format version 3 only for nanoseconds.
-func (k *tableKey) deletesProperties() map[string]string {
-	for _, node := range k.columns {
+// It gets no bounds of keys or order values, since the keyed table may keep those out of reports and manifests.
+func deletesProperties(keyFile *deleteColumns) map[string]string {
+	properties := map[string]string{writeprops.MetricsColumnKey + keyFile.order.Path: "counts"}
+	for _, node := range keyFile.key.Children {
+		properties[writeprops.MetricsColumnKey+node.Path] = "counts"
 		if node.Kind == column.TimestampNs || node.Kind == column.TimestampTzNs {
-			return map[string]string{"format-version": "3"}
+			properties["format-version"] = "3"
 		}
 	}
-	return nil
+	return properties
 }
 
 // appendRemoval opens a row for the latest removal of a keyed table. After a refusal, the caller rolls the row back.

@@ -128,6 +128,23 @@ func TestKeyedRowsAndTombstonesReachTheReport(t *testing.T) {
 	}
 }
 
+func TestAReportHoldsNoDeletedKey(t *testing.T) {
+	r := newRig(t, keyedBy("id"), rule(func(p *spec.Pipeline) {
+		p.Properties = texts{"write.metadata.metrics.column.id": "counts"}
+	}))
+	flushed := r.send(`canary => {"id":"canary"}`, `canary =>`)
+	r.wantRemovals(flushed, "D map[id:canary] 1")
+	for _, table := range flushed.Tables {
+		for _, file := range table.Files {
+			for _, stats := range file.Columns {
+				if strings.Contains(string(stats.Lower)+string(stats.Upper), "canary") {
+					t.Errorf("the key is a bound of field %d of table %s", stats.FieldID, table.Table)
+				}
+			}
+		}
+	}
+}
+
 func TestATombstoneDeletesTheValueThatItsRowStores(t *testing.T) {
 	for _, c := range []struct{ hint, key, value, stored string }{
 		{"", `007`, `"007"`, "007"},
