@@ -19,6 +19,7 @@ import (
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/fileset"
+	"github.com/icefence/icefence/internal/posdelete"
 	"github.com/icefence/icefence/internal/protocol/guard"
 	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/tablefmt"
@@ -317,6 +318,31 @@ func TestAnotherEnginesDeleteFileLeavesWithTheLastRowThatItDeletes(t *testing.T)
 	expect(t, "tasks", l.planAll(), nil)
 	l.expectIDs(span(2, 10), span(11, 30))
 	expect(t, "audit", l.violations(), nil)
+}
+
+func TestADeleteFileThatIsNotParquetKeepsOnlyItsOwnFilesFromCompaction(t *testing.T) {
+	for _, ofOneFile := range []bool{false, true} {
+		l := newLake(t, false)
+		l.keep(100)
+		l.recordLog(nil) // The record of other engines' deletes cannot read the file either, and warns.
+		l.create()
+		l.commit(l.appendOf(0, 2))
+		held := l.livePaths()[0]
+		path := l.putAt(l.table.DataLocation+"/theirs.orc", []byte("ORC"))
+		builder := get(iceberg.NewDataFileBuilder(l.table.Spec, iceberg.EntryContentPosDeletes, path, iceberg.OrcFile,
+			nil, nil, nil, 1, 3))
+		if bounds := map[int][]byte{posdelete.FilePathFieldID: []byte(held)}; ofOneFile {
+			builder.LowerBoundValues(bounds).UpperBoundValues(bounds)
+		}
+		l.byOther(func(tx *table.Transaction) error {
+			return tx.NewRowDelta(nil).AddDeletes(builder.Build()).Commit(l.Context())
+		})
+		l.fill(2, 4)
+		must(l.tryRewrite(l.rewriteAll(0)))
+		live := l.livePaths()
+		expect(t, "data files and delete files", []int{len(live), len(l.deleteEntries())}, []int{2, 1})
+		expect(t, "the file with deletes is live", slices.Contains(live, held), true)
+	}
 }
 
 func TestAnEqualityDeleteLeavesOnceItAppliesToNothing(t *testing.T) {

@@ -12,6 +12,8 @@ type DataFile struct {
 	Lineage *control.Lineage
 	// Deletes holds the position delete files, or the one deletion vector, that may apply to the file.
 	Deletes []control.File
+	// UnreadableDeletes holds the paths of those of Deletes that are ORC or Avro files.
+	UnreadableDeletes []string
 	// HasEqualityDeletes is set if an equality delete file may apply to it.
 	HasEqualityDeletes bool
 }

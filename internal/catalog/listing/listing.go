@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/apache/iceberg-go"
+
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/catalog/snapshot"
 	"github.com/icefence/icefence/internal/dest"
@@ -58,6 +60,9 @@ func withDeletes(file dest.DataFile, deletes ...map[scope][]deleteFile) dest.Dat
 				case !candidate.appliesTo(file):
 				case candidate.isEquality:
 					file.HasEqualityDeletes = true
+				case candidate.format == iceberg.OrcFile || candidate.format == iceberg.AvroFile:
+					file.UnreadableDeletes = append(file.UnreadableDeletes, candidate.Path)
+					fallthrough
 				default:
 					file.Deletes = append(file.Deletes, candidate.File)
 				}
@@ -67,6 +72,7 @@ func withDeletes(file dest.DataFile, deletes ...map[scope][]deleteFile) dest.Dat
 	// A deletion vector holds the positions of all earlier position delete files.
 	if slices.ContainsFunc(file.Deletes, isVector) {
 		file.Deletes = slices.DeleteFunc(file.Deletes, func(deletes control.File) bool { return !isVector(deletes) })
+		file.UnreadableDeletes = nil
 	}
 	return file
 }

@@ -76,6 +76,7 @@ type deleteFile struct {
 	control.File
 	sequence   int64
 	isEquality bool
+	format     iceberg.FileFormat
 	// lower and upper bound the paths in a position delete file. They are empty if they are unknown.
 	lower, upper string
 }
@@ -119,7 +120,7 @@ func readManifest(files iceio.IO, from iceberg.ManifestFile, key manifestKey, of
 
 func (m *manifest) addDeletes(stored iceberg.DataFile, file deleteFile, of *spec) {
 	file.Content, file.ReferencedDataFile = control.ContentPositionDeletes, snapshot.Referenced(stored)
-	file.isEquality = stored.ContentType() == iceberg.EntryContentEqDeletes
+	file.isEquality, file.format = stored.ContentType() == iceberg.EntryContentEqDeletes, stored.FileFormat()
 	if offset, size := stored.ContentOffset(), stored.ContentSizeInBytes(); offset != nil && size != nil {
 		file.ContentOffset, file.ContentBytes = *offset, *size
 	}

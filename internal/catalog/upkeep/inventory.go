@@ -102,8 +102,8 @@ func (m *Maintainer) inventoryOf(
 }
 
 // listFiles takes the group's own files of the current spec. In a keyed table it takes all, since updates delete the
-// rows of any file. It leaves out the files that an equality delete may apply to: a commit could not count their
-// deleted rows without reading them.
+// rows of any file. It leaves out the files that an equality delete or an unreadable delete file may apply to: a commit
+// could not count their deleted rows.
 func (m *Maintainer) listFiles(
 	ctx context.Context, name string, stores fileio.Stores, view table.Metadata, keyed bool,
 ) (*inventory, error) {
@@ -120,7 +120,7 @@ func (m *Maintainer) listFiles(
 	for _, file := range live {
 		known.copies[filename.Base(file.Path)]++
 		createdMs, ours := owner.CreatedMs(file.Path)
-		if file.HasEqualityDeletes || !keyed && (!ours || file.SpecID != spec.ID()) {
+		if file.HasEqualityDeletes || len(file.UnreadableDeletes) > 0 || !keyed && (!ours || file.SpecID != spec.ID()) {
 			continue
 		}
 		values, _ := json.Marshal(file.Partition)

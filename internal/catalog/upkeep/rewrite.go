@@ -116,8 +116,8 @@ func (v *inventory) inputsOf(task control.RewriteTask, removed map[string]bool) 
 			}
 			switch {
 			case !found || removed[input.Path]:
-				return nil, fmt.Errorf("its input %.300q is named twice, or an equality delete may apply to it",
-					input.Path)
+				return nil, fmt.Errorf("its input %.300q is named twice, "+
+					"or an equality delete or an ORC or Avro delete file may apply to it", input.Path)
 			case !reflect.DeepEqual(input.Lineage, file.lineage):
 				return nil, fmt.Errorf("the rows of its input %.300q have gained other ids since it was planned",
 					input.Path)

@@ -26,7 +26,7 @@ func (s *tableState) countSpread(
 	next, reached, unread := spreadDeletes{}, map[string][]dest.DataFile{}, map[string]bool{}
 	for _, file := range live {
 		for i, deletes := range file.Deletes {
-			if deletes.ReferencedDataFile != "" {
+			if deletes.ReferencedDataFile != "" || slices.Contains(file.UnreadableDeletes, deletes.Path) {
 				continue
 			}
 			reached[deletes.Path] = append(reached[deletes.Path], dest.DataFile{
