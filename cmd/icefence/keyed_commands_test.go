@@ -75,6 +75,18 @@ func TestStatusCountsAKeyedTablesChanges(t *testing.T) {
 	g.wantText(g.cli(0, "status"), "KEYED TABLE")
 }
 
+func TestAFirstDeleteDoesNotAskForAReplay(t *testing.T) {
+	g, now := newKeyedByID(t, 1), time.Now()
+	g.put(0, now, 1, 10)
+	g.cli(0, "run", "--once")
+	g.put(0, now, 1, -1)
+	running := g.start("run", "--interval", "200ms")
+	g.awaitCommitted(map[int32]int64{0: 2})
+	if log := running.log.String(); strings.Contains(log, "begins in the middle") {
+		t.Fatal(log)
+	}
+}
+
 func TestAReplayOfAKeyedTableRemovesNoRow(t *testing.T) {
 	g, now := newKeyedByID(t, 1), time.Now()
 	g.configureTopic("cleanup.policy=compact")

@@ -58,6 +58,13 @@ func (op *delivery) landed() {
 	}
 }
 
+// holdsDeletes reports whether the delivery is to the deletes table of one of the topic's tables.
+func (op *delivery) holdsDeletes() bool {
+	names := func(key *control.Key) bool { return key != nil && key.Deletes == op.to.name }
+	return slices.ContainsFunc(op.report.Tables, func(files control.TableFiles) bool { return names(files.Key) }) ||
+		order.Any(op.topic.destinations, func(d *destination) bool { return names(d.head.State.Key) })
+}
+
 // gone reports whether the delivery has landed or was withdrawn.
 func (op *delivery) gone() bool { return !slices.Contains(op.to.queue, operation(op)) }
 
@@ -98,7 +105,8 @@ func (d *destination) warnIfLate(deliveries []*delivery) {
 		t := op.topic
 		_, fed := d.head.State.Topics[t.name]
 		// A table that is chosen by a field of the record is expected to begin late, with its first such record.
-		if fed || t.begunHere || op.files.DeadLetters || (!d.configured && t.settings.mayRouteTo(d.name)) {
+		isSideTable := op.files.DeadLetters || op.holdsDeletes()
+		if fed || t.begunHere || isSideTable || (!d.configured && t.settings.mayRouteTo(d.name)) {
 			continue
 		}
 		for id, p := range t.meta.Partitions {

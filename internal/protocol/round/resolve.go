@@ -22,7 +22,7 @@ const (
 	maxTaskBytes, listedFileBytes = 400 << 10, 150
 	// maxLosses is how many resolutions in a row may be outdated by other writers' commits before that is a problem.
 	maxLosses = 3
-	// repeatAfter is the silence after which a task is sent once more. The task or its answer may have been lost, and
+	// repeatAfter is the silence after which a task is sent again. The task or its answer may have been lost, and
 	// another worker would first have to index the table.
 	repeatAfter = SilenceTimeout / 2
 )
@@ -34,7 +34,8 @@ type resolution struct {
 	base       resolutionBase
 	progress   control.IndexProgress
 
-	givenAt, heardAt, sentAt time.Time
+	// heardAt is when the task was last sent or heard of.
+	givenAt, heardAt time.Time
 	// answer is nil while the task is running.
 	answer *control.Resolution
 }
@@ -159,7 +160,7 @@ func (d *destination) assignResolution(c *commit) {
 		task.Reports = append(task.Reports, files)
 	}
 	d.resolution = &resolution{
-		task: task, deliveries: c.deliveries, base: baseOf(&d.head), givenAt: t.now, heardAt: t.now,
+		task: task, deliveries: c.deliveries, base: baseOf(&d.head), givenAt: t.now,
 	}
 	d.sendTask()
 }
@@ -167,7 +168,7 @@ func (d *destination) assignResolution(c *commit) {
 func (d *destination) sendTask() {
 	t := d.term
 	event := &control.Resolve{Tenure: t.author(), Worker: d.resolver.worker, Task: d.resolution.task}
-	event.Requires, d.resolution.sentAt = []string{control.FeatureKeyed}, t.now
+	event.Requires, d.resolution.heardAt = []string{control.FeatureKeyed}, t.now
 	t.outbox.add(event)
 }
 
@@ -179,6 +180,7 @@ func addLedgers(ledgers map[string]control.Offsets, state ledger.State) {
 
 // onResolved takes in a resolver's word on its task.
 func (t *term) onResolved(event *control.Resolved) {
+	t.hearResolver(event.Worker)
 	d := t.destinations[event.Table]
 	if d == nil || d.resolution == nil || d.resolution.answer != nil {
 		return
@@ -237,12 +239,12 @@ func (d *destination) reviewResolution() {
 	if r != nil && r.answer != nil {
 		return
 	}
-	if r != nil && d.term.now.Sub(r.heardAt) > SilenceTimeout {
-		d.term.giveUpOn(d.resolver.worker)
+	if r != nil {
+		d.term.giveUpIfSilent(d.resolver.worker, r.givenAt)
 	}
 	if d.reviewResolver() {
 		d.resolution = nil
-	} else if r != nil && d.term.now.Sub(r.heardAt) > repeatAfter && !r.sentAt.After(r.heardAt) {
+	} else if r != nil && d.term.control.readThrough.Sub(r.heardAt) > repeatAfter {
 		d.sendTask()
 	}
 }

@@ -3,6 +3,7 @@ package round
 import (
 	"bytes"
 	"crypto/sha256"
+	"maps"
 	"slices"
 	"time"
 
@@ -34,6 +35,8 @@ type resolvers struct {
 	liveAt time.Time
 	// helper is a command's process, which serves while the group has no worker.
 	helper string
+	// heardAt holds when each worker last spoke of any task, if that was lately.
+	heardAt map[string]time.Time
 }
 
 func (t *term) offerHelper(worker string) {
@@ -42,8 +45,28 @@ func (t *term) offerHelper(worker string) {
 	}
 }
 
-// giveUpOn takes a silent worker out of every choice until it is heard again. The next round shows who is there.
-func (t *term) giveUpOn(worker string) {
+func (t *term) hearResolver(worker string) {
+	rs := &t.resolvers
+	if !t.health.Holds(worker) && worker != rs.helper {
+		return
+	}
+	if _, known := rs.heardAt[worker]; !known {
+		maps.DeleteFunc(rs.heardAt, func(_ string, at time.Time) bool { return t.isSilentSince(at) })
+	}
+	rs.heardAt[worker] = t.now
+}
+
+func (t *term) isSilentSince(at time.Time) bool {
+	return t.control.readThrough.Sub(at) > SilenceTimeout
+}
+
+// giveUpIfSilent takes a worker out of every choice until it is heard again, if it has a task from that time and says
+// nothing of any task. A worker that is busy with other tables is not silent. The next round shows who is there.
+func (t *term) giveUpIfSilent(worker string, givenAt time.Time) {
+	isChosen := t.health.Holds(worker) || worker == t.resolvers.helper
+	if !isChosen || !t.isSilentSince(givenAt) || !t.isSilentSince(t.resolvers.heardAt[worker]) {
+		return
+	}
 	t.log(ResolverSilent, "worker", status.Name(worker))
 	t.health.ForgetWorker(worker)
 	t.resolvers.liveAt, t.rounds.wanted = time.Time{}, true

@@ -68,11 +68,14 @@ type controlLog struct {
 	knownAt int64
 	// heardAt is when the reader last showed that it works.
 	heardAt time.Time
+	// readThrough is when this term wrote the latest heartbeat that it has read back. All earlier events have been
+	// handled, so it is the clock by which to judge a worker's silence.
+	readThrough time.Time
 }
 
 func newTerm(c *Core) *term {
 	t := &term{Core: c, topics: map[string]*topic{}, destinations: map[string]*destination{}}
-	t.pauses.Paused = c.lastPaused
+	t.pauses.Paused, t.resolvers.heardAt = c.lastPaused, map[string]time.Time{}
 	t.rounds.term, t.outbox.term, t.describer.term = t, t, t
 	t.health = health.New(health.Env{
 		Now: c.clock, Log: c.log, Counts: &c.counts, Interval: c.cfg.Interval, RoundTimeout: c.cfg.RoundTimeout,
@@ -145,6 +148,9 @@ func (t *term) onCoordinatorEvent(offset int64, event control.Event, author cont
 	case author == t.author():
 		if elected && t.phase == reading {
 			t.finishReading()
+		}
+		if heartbeat, isHeartbeat := event.(*control.Heartbeat); isHeartbeat {
+			t.control.readThrough = time.UnixMilli(heartbeat.AtMs)
 		}
 	case author.Epoch >= t.epoch || (elected && t.phase > reading):
 		t.fail(fmt.Errorf("%w: %.100s holds epoch %d", errSuperseded, author.Coordinator, author.Epoch))
