@@ -137,6 +137,16 @@ func TestALostAnswerDoesNotCostTheIndex(t *testing.T) {
 	equal(t, "resolvers", s.reached[round.ChoseResolver.Message], 1)
 }
 
+func TestACoordinatorThatReadsLateDoesNotBlameItsResolver(t *testing.T) {
+	s, leader, _ := mirroring(t)
+	s.upsert(0, 0, 2)
+	s.meddleOnce(resolves, delay(0))
+	leaderReads := func(c call) bool { return c.kind == fetchControl && c.from == &leader.process }
+	s.meddleOnce(leaderReads, delay(15*time.Second))
+	s.wantMirror(map[int]int64{0: 2, 1: 1, 2: 1})
+	equal(t, "tasks that were given up", s.logged(round.ResolverSilent), 0)
+}
+
 func TestAnotherWorkerResolvesIfTheFirstCannot(t *testing.T) {
 	for name, harm := range map[string]func(*worker){
 		"it dies":        (*worker).crash,
