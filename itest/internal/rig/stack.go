@@ -41,7 +41,7 @@ type Stack struct {
 	Checker *pyiceberg.Checker
 
 	startSpark func() (*spark.Session, error)
-	spark      atomic.Pointer[spark.Session]
+	spark      *atomic.Pointer[spark.Session]
 }
 
 // Main is the body of a TestMain: it starts the stack, runs the tests, stops the stack, and returns the exit status.
@@ -75,6 +75,7 @@ func (s *Stack) Main(m *testing.M) int {
 }
 
 func (s *Stack) start(dir string) error {
+	s.spark = &atomic.Pointer[spark.Session]{}
 	s.startSpark = sync.OnceValues(func() (*spark.Session, error) {
 		session, err := spark.Start(filepath.Join(dir, "spark"), s.Catalog.URL)
 		s.spark.Store(session)
