@@ -169,7 +169,8 @@ func testVerifyKeys(t *testing.T, settings, version string) {
 	check(err)
 
 	out := run(1, "verify")
-	if diff := cmp.Diff(unpadded(verifyKeysPlain), unpadded(out[strings.Index(out, "Keys of"):])); diff != "" {
+	_, keys, _ := strings.Cut(out, "Keys of")
+	if diff := cmp.Diff(unpadded(verifyKeysPlain), unpadded("Keys of"+keys)); diff != "" {
 		t.Errorf("plain output (-want +got):\n%s", diff)
 	}
 	var document struct {

@@ -153,7 +153,8 @@ func (r *entryReader) addRows(b *scan.Batch) error {
 
 // hashKey gives a row with a NULL in its key a hash of its own. No record replaces such a row, but a truncate finds it.
 func (r *entryReader) hashKey(key []keyColumn, position int64) keyindex.Hash {
-	hashed, complete := append(r.hashed[:0], tagKey), true
+	hashed, complete := r.hashed[:0], true
+	hashed = append(hashed, tagKey)
 	for i := range key {
 		value, present := key[i].Next()
 		complete = complete && present

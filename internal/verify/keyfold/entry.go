@@ -111,9 +111,9 @@ func (e *Entry) Decode(data []byte) {
 // set copies another entry into e's own memory.
 func (e *Entry) set(from *Entry) {
 	key, order, position := e.Key[:0], e.Order[:0], e.LogPosition[:0]
+	key, order, position = append(key, from.Key...), append(order, from.Order...), append(position, from.LogPosition...)
 	*e = *from
-	e.Key, e.Order = append(key, from.Key...), append(order, from.Order...)
-	e.LogPosition = append(position, from.LogPosition...)
+	e.Key, e.Order, e.LogPosition = key, order, position
 }
 
 func appendSized[T string | []byte](to []byte, value T) []byte {

@@ -299,7 +299,7 @@ func TestATableThatCannotBeKeyedStopsTheTopic(t *testing.T) {
 			p.Key = nil
 		},
 		"cannot take a keyed table's deletes": func(r *rig, _ *spec.Pipeline) { r.catalog.put(deletes, plain, nil) },
-		`order names "verison"`:               func(_ *rig, p *spec.Pipeline) { p.Order = "verison" },
+		`order names "revision"`:               func(_ *rig, p *spec.Pipeline) { p.Order = "revision" },
 		"has no order":                        func(_ *rig, p *spec.Pipeline) { p.Order = "ok" },
 	} {
 		r := newRig(t, keyedBy("id"))
