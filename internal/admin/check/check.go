@@ -77,7 +77,7 @@ func Run(ctx context.Context, cfg *config.Config, roles service.Roles, log zerol
 	}
 	servers.Go(func() { archives = each(ctx, cfg.ArchiveURLs(), c.archive) })
 	if c.works() {
-		servers.Go(func() { pipelines = each(ctx, cfg.Pipelines, c.pipeline) })
+		servers.Go(func() { pipelines = append(each(ctx, cfg.Pipelines, c.pipeline), c.index()...) })
 	}
 	servers.Go(func() { replicas = each(ctx, cfg.Raft.Peers, c.replica) })
 	servers.Wait()

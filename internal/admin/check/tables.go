@@ -43,7 +43,14 @@ func (c *checker) catalog(ctx context.Context) []Line {
 			return []Line{s.line(Fail, "%v; allow listing namespaces and tables, which a table template needs", err)}
 		}
 	}
-	tables := each(ctx, cfg.SelectedTables(existing), c.table)
+	var names []string
+	for _, name := range cfg.SelectedTables(existing) {
+		names = append(names, name)
+		if deletes := cfg.DeletesTableOf(name); deletes != "" {
+			names = append(names, deletes)
+		}
+	}
+	tables := each(ctx, spec.SortedSet(names), c.table)
 	notCreated := func(line Line) bool { return line.Kind == "table" && line.Result == Warn }
 	if len(tables) == 0 || slices.ContainsFunc(tables, notCreated) {
 		tables = append(tables, c.warehouse(ctx)...)
@@ -88,6 +95,9 @@ func (c *checker) table(ctx context.Context, name string) []Line {
 		err = table.CheckMode(c.Config.IsKeyed(name))
 	}
 	switch {
+	case errors.Is(err, ledger.ErrNoTable) && c.Config.IsDeletesTable(name):
+		// A worker creates it whatever `create` and `properties` say.
+		return []Line{c.createRights(ctx, name, "the first delete creates it, and its namespace if that is missing")}
 	case errors.Is(err, ledger.ErrNoTable) && c.creates(name):
 		for _, pipeline := range c.Config.Pipelines {
 			own := pipeline.For(name)
@@ -96,10 +106,7 @@ func (c *checker) table(ctx context.Context, name string) []Line {
 				return []Line{s.fail(fmt.Errorf("it cannot be created from `properties`: %w", err))}
 			}
 		}
-		if err := c.Catalog.TryRights(ctx, name, true); err != nil && !errors.Is(err, errors.ErrUnsupported) {
-			return []Line{s.fail(err)}
-		}
-		return []Line{s.line(Warn, "its first records create it; check again then")}
+		return []Line{c.createRights(ctx, name, "its first records create it")}
 	case errors.Is(err, ledger.ErrNoTable):
 		return []Line{s.line(Fail, "it does not exist; create it, or set `create: true`")}
 	case err != nil:
@@ -111,6 +118,14 @@ func (c *checker) table(ctx context.Context, name string) []Line {
 		lines = append(lines, c.storage(ctx, table.MetadataStore, table.MetadataLocation))
 	}
 	return lines
+}
+
+func (c *checker) createRights(ctx context.Context, name, when string) Line {
+	s := subject{"table", name}
+	if err := c.Catalog.TryRights(ctx, name, true); err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		return s.fail(err)
+	}
+	return s.line(Warn, "%s; check again then", when)
 }
 
 // commitRights applies to both roles, since a worker commits new columns.

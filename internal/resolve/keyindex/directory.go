@@ -44,6 +44,23 @@ func lockDirectory(path string) (*directory, error) {
 	return d, nil
 }
 
+// Try makes, locks, writes to and removes a folder like an index's, in a folder that exists.
+func Try(parent string) error {
+	path, err := os.MkdirTemp(parent, "icefence-check-")
+	if err != nil {
+		return unusable(parent, err)
+	}
+	d, err := lockDirectory(path)
+	if err == nil {
+		err = d.WriteFile(stateName, []byte{0}, fileMode)
+		d.unlock()
+	}
+	if err = errors.Join(err, os.RemoveAll(path)); err != nil {
+		return unusable(parent, err)
+	}
+	return nil
+}
+
 func (d *directory) claim(path string) error {
 	if err := unix.Flock(int(d.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
 		return errTaken

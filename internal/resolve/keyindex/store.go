@@ -1,6 +1,7 @@
 package keyindex
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,12 +47,14 @@ type held struct {
 	stopMerging func()
 }
 
-// NewStore touches no file. With an empty dir, it uses a folder among the system's temporary files.
+// Folder returns dir or, if that is empty, a folder among the system's temporary files.
+func Folder(dir string) string {
+	return cmp.Or(dir, filepath.Join(os.TempDir(), fmt.Sprintf("icefence-index-%d", os.Geteuid())))
+}
+
+// NewStore keeps indexes in the [Folder] of dir. It touches no file.
 func NewStore(dir string, log zerolog.Logger) *Store {
-	if dir == "" {
-		dir = filepath.Join(os.TempDir(), fmt.Sprintf("icefence-index-%d", os.Geteuid()))
-	}
-	return &Store{dir: dir, log: log, merges: semaphore.NewWeighted(parallelMerges), open: map[string]*held{}}
+	return &Store{dir: Folder(dir), log: log, merges: semaphore.NewWeighted(parallelMerges), open: map[string]*held{}}
 }
 
 // Use calls use with the index of that name, which is empty unless it was made with the same meaning. If use returns
