@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/icefence/icefence/internal/admin"
 	"github.com/icefence/icefence/internal/admin/letters"
+	"github.com/icefence/icefence/internal/admin/offsets"
 	"github.com/icefence/icefence/internal/admin/preview"
 	"github.com/icefence/icefence/internal/catalog"
 	"github.com/icefence/icefence/internal/config"
@@ -137,10 +139,20 @@ func (a *app) preview(ctx context.Context, options previewOptions) error {
 		one, err := describeArchive(archive, options.limit)
 		shown.Archives, failure = append(shown.Archives, one), errors.Join(failure, err)
 	}
+	stops, dropped := result.Unwritten(&cfg.Deployment)
 	if a.json {
 		a.stdout.JSON(shown)
 	} else {
-		a.printPreview(shown, failure == nil)
+		a.printPreview(shown)
+		if failure == nil {
+			a.printPreviewTotals(shown, stops, dropped)
+		}
+	}
+	// Scripts rely on the exit status 0 for the records that do not fit an append-only table.
+	if at := slices.IndexFunc(stops, func(stop preview.Stop) bool { return stop.Keyed }); at >= 0 && failure == nil {
+		return fmt.Errorf("topic %s would stop at %s, since a record does not fit a keyed table; mend that, or set "+
+			"dead-letters to table if the key's row may stay as it is",
+			stops[at].Topic, offsets.FormatOffsets(stops[at].At))
 	}
 	return failure
 }
@@ -183,8 +195,7 @@ func (a *app) sampleTopics(ctx context.Context, cfg *config.Config, options prev
 	return options.sample.FromTopics(ctx, client, topics)
 }
 
-func (a *app) printPreview(shown previewJSON, complete bool) {
-	var rows, dead, archived int64
+func (a *app) printPreview(shown previewJSON) {
 	for _, table := range shown.Tables {
 		state := "a new table"
 		if table.Exists {
@@ -202,27 +213,44 @@ func (a *app) printPreview(shown previewJSON, complete bool) {
 		if table.Keyed != nil {
 			a.printChanges(table.Keyed)
 		}
-		rows += table.RowCount
 	}
 	for _, archive := range shown.Archives {
 		a.printPreviewedArchive(archive)
-		archived += archive.Records
 	}
 	for _, group := range shown.DeadLetters {
 		a.printLetters(group, false)
-		dead += group.Count
 	}
 	for _, note := range shown.Notes {
 		a.stdout.Section()
 		a.stdout.Linef("Note: %s", note)
 	}
-	if complete {
-		gives := counted(rows, "row") + " and " + counted(dead, "dead letter")
-		if archived > 0 {
-			gives = counted(archived, "archived record") + ", " + gives
-		}
-		a.stdout.Section()
-		a.stdout.Linef("%s would give %s; %s would be dropped. Nothing was written.",
-			counted(shown.Records, "record"), gives, render.Count(shown.Dropped))
+}
+
+// printPreviewTotals takes the results of [preview.Result.Unwritten].
+func (a *app) printPreviewTotals(shown previewJSON, stops []preview.Stop, dropped int64) {
+	a.stdout.Section()
+	for _, stop := range stops {
+		a.stdout.Linef("Topic %s would stop at %s (partition:offset), since dead-letters is stop.",
+			stop.Topic, offsets.FormatOffsets(stop.At))
 	}
+	var rows, dead, archived int64
+	for _, table := range shown.Tables {
+		rows += table.RowCount
+	}
+	for _, archive := range shown.Archives {
+		archived += archive.Records
+	}
+	for _, group := range shown.DeadLetters {
+		dead += group.Count
+	}
+	gives := counted(rows, "row") + " and " + counted(dead-dropped, "dead letter")
+	if archived > 0 {
+		gives = counted(archived, "archived record") + ", " + gives
+	}
+	records := counted(shown.Records, "record")
+	if len(stops) > 0 {
+		records = "With dead-letters set to table, " + records
+	}
+	a.stdout.Linef("%s would give %s; %s would be dropped. Nothing was written.",
+		records, gives, render.Count(shown.Dropped+dropped))
 }
