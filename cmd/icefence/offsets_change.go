@@ -247,12 +247,14 @@ func (a *app) textOutput() *render.Printer {
 func printPlan(out *render.Printer, plan offsets.Plan) {
 	switch topic, count := plan.Topic.Name, counted(plan.Offsets(), "offset"); {
 	case plan.Kind == control.Replay:
-		isKeyed := func(table string) bool { return slices.Contains(plan.Keyed, table) }
-		out.Linef("Replay %s of topic %s. Their rows are removed from %s, and written again.",
-			count, topic, strings.Join(slices.DeleteFunc(slices.Clone(plan.Tables), isKeyed), ", "))
-		if len(plan.Keyed) > 0 {
+		removal := ""
+		if tables := without(plan.Tables, slices.Concat(plan.Keyed, plan.Missing)); len(tables) > 0 {
+			removal = " Their rows are removed from " + strings.Join(tables, ", ") + ", and written again."
+		}
+		out.Linef("Replay %s of topic %s.%s", count, topic, removal)
+		if tables := without(plan.Keyed, plan.Missing); len(tables) > 0 {
 			out.Linef("Their records are applied again to %s, where old values show until the replay has caught up.",
-				strings.Join(plan.Keyed, ", "))
+				strings.Join(tables, ", "))
 		}
 	case plan.Kind == control.Restart:
 		out.Linef("Restart topic %s.", topic)
@@ -268,6 +270,10 @@ func printPlan(out *render.Printer, plan offsets.Plan) {
 	}
 	printNotes(out, plan.Warnings)
 	out.Blank()
+}
+
+func without(names, unwanted []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(unwanted, name) })
 }
 
 // offsetChanges returns a table row for each partition of to, with its old and its new offset.

@@ -19,6 +19,8 @@ type Plan struct {
 	Warnings []string
 	// Keyed holds those of a replay's tables that are keyed. They keep their rows until records replace them.
 	Keyed []string
+	// Missing holds those of a replay's tables that do not exist.
+	Missing []string
 	// onlyKeyed is set if the replay removes no row, other than from deletes tables.
 	onlyKeyed bool
 	// RestoreDeleted is as in [Replay].

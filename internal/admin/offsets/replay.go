@@ -108,6 +108,7 @@ func (g Group) planTopicReplay(ctx context.Context, state *State, topic *Topic, 
 		}
 	}
 	g.widenIfRerouted(state, &plan)
+	g.noteMissing(state, &plan)
 	plan.onlyKeyed = !slices.ContainsFunc(plan.Tables, func(table string) bool {
 		main := g.mainTable(state, table)
 		holdsLetters := g.Config.HoldsDeadLetters(table) && state.Tables[table].HasRows

@@ -69,6 +69,21 @@ func (g Group) widen(state *State, plan *Plan) {
 	}
 }
 
+// noteMissing finds the plan's tables that do not exist, and warns of a deletes table that has outlived its table.
+func (g Group) noteMissing(state *State, plan *Plan) {
+	for _, table := range plan.Tables {
+		if _, exists := state.Tables[table]; exists {
+			continue
+		}
+		plan.Missing = append(plan.Missing, table)
+		deletes := g.Config.DeletesTableOf(table)
+		if _, left := state.Tables[deletes]; left {
+			plan.warn("Table %s is left from an earlier %s. If the key or `order` has changed, drop it before "+
+				"this replay.", deletes, table)
+		}
+	}
+}
+
 // mainTable returns the table whose dead letters or deletes table holds, or else table itself.
 func (g Group) mainTable(state *State, table string) string {
 	for name, head := range order.Of(state.Tables) {
