@@ -100,8 +100,8 @@ func (a *app) runDev(ctx context.Context, options devOptions) (err error) {
 
 	feed := func(ctx context.Context) error {
 		if input == nil {
-			samples := dev.Samples{Seed: uint64(time.Now().UnixNano()), Rate: devRate}
-			samples.Changes = cfg.PipelinesOf(topic)[0].Mirror != ""
+			samples := dev.Samples{Seed: uint64(time.Now().UnixNano()), Rate: devRate, Readers: cfg.PipelinesOf(topic)}
+			samples.Changes = samples.Readers[0].Mirror != ""
 			if options.once {
 				samples.Rate, samples.Count = 0, devCount
 			}

@@ -3,6 +3,8 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -95,7 +97,7 @@ func TestAReplayOfAKeyedTableRemovesNoRow(t *testing.T) {
 	}
 	g.cli(0, "run", "--once")
 	plan := g.cli(0, "offsets", "replay", "--table", "db.t", "--from", "earliest", "--yes")
-	g.wantText(plan, "db.t_deletes", "applied again to db.t,")
+	g.wantText(plan, "removed from db.t_deletes, and", "applied again to db.t,")
 	g.wantLatest(map[int]int{1: 11, 3: 30})
 	g.cli(0, "run", "--once")
 	g.wantLatest(map[int]int{1: 11, 3: 30})
@@ -116,6 +118,90 @@ func TestAKeyedTableStopsIfItsKeyIsTakenAway(t *testing.T) {
 	g.settings = keyed
 	g.cli(0, "run", "--once")
 	g.wantLatest(map[int]int{1: 10})
+}
+
+func TestATopicKeyedBySomethingElseStopsUntilTombstonesAreSkipped(t *testing.T) {
+	g := newKeyedByID(t, 1)
+	g.send(&kgo.Record{Topic: "in", Key: []byte("2"), Value: []byte(`{"id":1,"n":2}`)},
+		&kgo.Record{Topic: "in", Key: []byte("5"), Value: []byte(`{"id":2,"n":5}`)},
+		&kgo.Record{Topic: "in", Key: []byte("2")})
+	g.wantText(g.cli(1, "run", "--once"), "offset 0", "wrong_key", "tombstones to skip")
+	g.settings += "tombstones: skip\n"
+	g.cli(0, "run", "--once")
+	g.wantLatest(map[int]int{1: 2, 2: 5})
+	g.cli(0, "verify")
+}
+
+func TestATableTakesAnotherKeyByTheStepsThatItsErrorGives(t *testing.T) {
+	t.Run("empty", func(t *testing.T) { testAnotherKey(t, false) })
+	t.Run("with rows", func(t *testing.T) { testAnotherKey(t, true) })
+}
+
+func testAnotherKey(t *testing.T, hasRows bool) {
+	g, now := newTestGroup(t, 1), time.Now()
+	if hasRows {
+		g.send(&kgo.Record{Topic: "in", Value: []byte(`{"id":1,"n":9,"old":"a"}`)})
+	}
+	g.put(0, now, 9, -1)
+	g.cli(0, "run", "--once", "--key", "old")
+	g.put(0, now, 1, 10)
+	g.put(0, now, 2, 20)
+	g.put(0, now, 2, -1)
+	g.settings += "key: [id]\n"
+	replay := []string{"offsets", "replay", "--table", "db.t", "--from", "earliest"}
+	g.wantText(g.cli(1, "run", "--once"), "drop both it and its deletes table db.t_deletes",
+		strings.Join(replay, " "))
+
+	g.must(g.otherEngine().DropTable(t.Context(), []string{"db", "t"}))
+	g.wantText(g.cli(0, replay...), "db.t_deletes is left from an earlier db.t")
+	if hasRows { // The old key was a string, so an operator who overlooks that note is stopped again.
+		g.cli(0, append(replay, "--yes")...)
+		g.wantText(g.cli(1, "run", "--once"), "db.t_deletes", "drop it and run `icefence "+strings.Join(replay, " "))
+	}
+	g.must(g.otherEngine().DropTable(t.Context(), []string{"db", "t_deletes"}))
+	if plan := g.cli(0, append(replay, "--yes")...); strings.Contains(plan, "db.t_") ||
+		strings.Contains(plan, "removed from") || !hasRows && strings.Contains(plan, "applied again") {
+		t.Errorf("the plan names a table that does not exist:\n%s", plan)
+	}
+	g.cli(0, "run", "--once")
+	g.wantLatest(map[int]int{1: 10})
+	g.cli(0, "verify")
+}
+
+func TestDevKeysItsSamplesAsTheTableIsKeyed(t *testing.T) {
+	g := newTestGroup(t, 1)
+	g.cli(0, "dev", "--once", "--key", "country")
+	g.wantText(g.cli(0, "show"), "db.t: 9 rows")
+}
+
+func TestCheckTriesAKeyedTablesIndexAndDeletesTable(t *testing.T) {
+	g, folder := newKeyedByID(t, 1), t.TempDir()
+	g.put(0, time.Now(), 1, 10)
+	g.cli(0, "run", "--once")
+	index := filepath.Join(folder, "a", "index")
+	g.wantText(g.check(0, "--index-dir", index), "ok index "+index, "warn table db.t_deletes: the first delete")
+	if left, _ := os.ReadDir(folder); len(left) > 0 {
+		t.Errorf("check left %v", left)
+	}
+	g.must(os.WriteFile(filepath.Dir(index), nil, 0o600))
+	g.wantText(g.check(1, "--index-dir", index), "fail index "+index, "set `index-dir`")
+
+	g.put(0, time.Now(), 1, -1)
+	g.cli(0, "run", "--once")
+	g.wantText(g.check(0, "--index-dir", index, "--role", "coordinator"), "ok table db.t_deletes: may load and commit")
+}
+
+func TestPreviewSaysWhatDeadLettersDoesWithARecordError(t *testing.T) {
+	g := newTestGroup(t, 1)
+	g.produce(0, `{"id":1}`, `[]`, `{"id":2}`)
+	g.wantText(g.cli(1, "preview", "--key", "idd"), "topic in would stop at 0:0")
+	g.wantText(g.cli(0, "preview", "--dead-letters", "stop"), "Topic in would stop at 0:1")
+	g.wantText(g.cli(0, "preview", "--dead-letters", "drop"), "2 rows and 0 dead letters; 1 would be dropped")
+	if text := g.cli(0, "preview", "--key", "id", "--dead-letters", "table"); strings.Contains(text, "would stop") {
+		t.Errorf("a dead letter stops nothing:\n%s", text)
+	}
+	g.settings = "topic: in\ntable: db.{value.kind}\ndead-letters: stop\n"
+	g.wantText(g.cli(0, "preview"), "Topic in would stop at 0:0")
 }
 
 func TestARenamedGroupKeepsTheKey(t *testing.T) {

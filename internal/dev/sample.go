@@ -1,13 +1,19 @@
 package dev
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/icefence/icefence/internal/expr"
+	"github.com/icefence/icefence/internal/record/spec"
 )
 
 const timeLayout = "2006-01-02T15:04:05.000Z"
@@ -16,6 +22,8 @@ const timeLayout = "2006-01-02T15:04:05.000Z"
 type Samples struct {
 	// Changes asks for Debezium's changes of the shop's customers instead.
 	Changes bool
+	// Readers are the topic's pipelines, whose keys the clicks' Kafka keys must agree with.
+	Readers []spec.Pipeline
 	// Seed decides everything but the timestamps, which are the time of sending.
 	Seed uint64
 	// Rate is in events per second. 0 is as fast as the broker takes them.
@@ -24,12 +32,12 @@ type Samples struct {
 	Count int64
 }
 
-// Produce sends sample events, keyed by user, and returns how many the broker has.
+// Produce sends sample events, and returns how many the broker has.
 // If ctx ends first, it returns ctx's error.
 func (b *Broker) Produce(ctx context.Context, topic string, samples Samples) (int64, error) {
 	return b.produce(ctx, topic, kgo.StickyKeyPartitioner(nil), func(yield func(*kgo.Record, error) bool) {
 		random := rand.New(rand.NewPCG(samples.Seed, 0))
-		started, next := time.Now(), nextClick
+		started, next := time.Now(), clicks{keyField(samples.Readers)}.next
 		if samples.Changes {
 			next = customers{}.next
 		}
@@ -85,7 +93,32 @@ var (
 	}
 )
 
-func nextClick(random *rand.Rand, id int64, now time.Time) (*kgo.Record, error) {
+const userField = "user_id"
+
+// keyField returns the field that a tombstone's Kafka key would stand for, or "" if the tables disagree. A key of
+// several columns takes no plain text, and a copy of the Kafka key agrees with any.
+func keyField(readers []spec.Pipeline) string {
+	var fields []string
+	for _, reader := range readers {
+		for _, p := range append(slices.Collect(maps.Values(reader.Overrides)), reader) {
+			if _, copied := p.Columns.Copy[expr.Key]; len(p.Key) == 1 && p.DeletesByTombstone() && !copied {
+				fields = append(fields, p.Key[0])
+			}
+		}
+	}
+	switch fields = spec.SortedSet(fields); len(fields) {
+	case 0:
+		return userField
+	case 1:
+		return fields[0]
+	}
+	return ""
+}
+
+// clicks makes records whose Kafka key is the text of a top-level field. They have none if there is no such field.
+type clicks struct{ keyField string }
+
+func (c clicks) next(random *rand.Rand, id int64, now time.Time) (*kgo.Record, error) {
 	// The lower of two draws favours the first users and products, so that rankings have a shape.
 	skewed := func(n int) int { return min(random.IntN(n), random.IntN(n)) }
 	user, product := 1+skewed(5000), products[skewed(len(products))]
@@ -103,5 +136,10 @@ func nextClick(random *rand.Rand, id int64, now time.Time) (*kgo.Record, error) 
 		event.Amount = &product.price
 	}
 	value, err := json.Marshal(event)
-	return &kgo.Record{Key: fmt.Append(nil, event.UserID), Value: value}, err
+	if err != nil || c.keyField == userField {
+		return &kgo.Record{Key: fmt.Append(nil, event.UserID), Value: value}, err
+	}
+	var fields map[string]json.RawMessage
+	err = json.Unmarshal(value, &fields)
+	return &kgo.Record{Key: bytes.Trim(fields[c.keyField], `"`), Value: value}, err
 }

@@ -22,7 +22,7 @@ func (h *Head) Key() *control.Key {
 type KeyError struct{ Stored, Reported *control.Key }
 
 func (e *KeyError) Error() string {
-	const rebuild = "or drop the table and replay it from earliest"
+	const rebuild = "or drop the table and any deletes table of it, and replay it from earliest"
 	switch stored, reported := e.Stored, e.Reported; {
 	case stored == nil:
 		return "the settings give it a key, but it has rows, and only an empty table can gain a key; " +

@@ -54,6 +54,8 @@ type conversion struct {
 	// For a keyed table, rowless says that the record gives no row. deletes and truncates say that the table's removal
 	// describes the record. A record that changes a key both deletes and has a row.
 	rowless, deletes, truncates bool
+	// keyless says that recordErr refuses a row which could not give the table its key.
+	keyless bool
 }
 
 // writers are the writer schemas of a record's value and key.
@@ -70,6 +72,14 @@ func (t *Table) convert(partition int32, record *Record) (v conversion) {
 	if v.recordErr != nil {
 		return v
 	}
+	v = t.convertValue(partition, record)
+	if t.key != nil && t.keyed.checksKafkaKey && record.Key != nil && v == (conversion{}) {
+		return t.checkKafkaKey(partition, record)
+	}
+	return v
+}
+
+func (t *Table) convertValue(partition int32, record *Record) conversion {
 	if !t.mayTakeFastPath(record) {
 		return t.convertDecoded(partition, record)
 	}

@@ -57,7 +57,8 @@ func (p *Pipeline) stageRemoval(d *destination, truncates bool, partition int32,
 		p.staged = append(p.staged, table)
 		if refused := table.appendRemoval(d.main, truncates, partition, record); refused != nil {
 			return nil, fmt.Errorf("table %s cannot take the delete at offset %d of %s/%d: %s; if it is left from an "+
-				"earlier %s, drop it, or else set deletes-table",
+				"earlier %s, drop it and run `icefence offsets replay --table %[6]s --from earliest`, or else set "+
+				"deletes-table",
 				table.Name, record.Offset, p.topic, partition, refused.Within(nil).Message, d.main.Name)
 		}
 	}

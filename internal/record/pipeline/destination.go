@@ -145,6 +145,12 @@ func (p *Pipeline) offer(choice route.Choice, partition int32, records []Record)
 			return &Need{Action: Fetch, Fetch: need}, nil
 		}
 		need, err := d.change(partition, p.sampleFor(d, records))
+		if err == nil && main.keyed != nil && main.key == nil && d.policy.to == spec.DeadLettersStop {
+			// The remedy may be another key, so a record that stops the topic must not fix this one in the table.
+			if wrong := main.checkFirstKafkaKey(need, partition, record); wrong != nil {
+				return p.reject(rejection{d.policy, main.Name, wrong, d.redactors}, partition, record)
+			}
+		}
 		return need, p.explainColumns(err, partition, record)
 	}
 	if mainSaw {

@@ -50,11 +50,16 @@ type keyRules struct {
 	// columns is nil for a mirror that takes them from each record's key. order is nil if arrival decides.
 	columns []path
 	order   path
-	deletes string
-	mirror  bool
+	// table and deletes name the keyed table and its deletes table.
+	table, deletes string
+	mirror         bool
 	// textKey says that a tombstone's key is raw text, whose type only its column knows. copiesKey says that a column
 	// holds the record's whole key.
 	textKey, copiesKey bool
+	// rawKey says that key-format decodes nothing, and jsonKey that a Kafka key may be a plain JSON object.
+	rawKey, jsonKey bool
+	// checksKafkaKey says that tombstones delete by a Kafka key which nothing else ties to the rows.
+	checksKafkaKey bool
 	// filtered is the record at hand, if `when` or `drop-if` keeps it out of the table.
 	filtered *Record
 }
@@ -63,7 +68,7 @@ func newKeyRules(settings spec.Pipeline) *keyRules {
 	if !settings.Keyed() {
 		return nil
 	}
-	k := &keyRules{deletes: settings.DeletesTable, mirror: settings.Mirror != ""}
+	k := &keyRules{table: settings.Table, deletes: settings.DeletesTable, mirror: settings.Mirror != ""}
 	for _, name := range settings.Key {
 		k.columns = append(k.columns, strings.Split(name, "."))
 	}
@@ -71,7 +76,9 @@ func newKeyRules(settings spec.Pipeline) *keyRules {
 		k.order = strings.Split(settings.Order, ".")
 	}
 	_, k.copiesKey = settings.Columns.Copy[expr.Key]
-	k.textKey = len(k.columns) == 1 && (settings.KeyFormat == "" || settings.KeyFormat == spec.FormatRaw)
+	k.rawKey = settings.KeyFormat == "" || settings.KeyFormat == spec.FormatRaw
+	k.textKey, k.jsonKey = k.rawKey && len(k.columns) == 1, k.rawKey || settings.KeyFormat == spec.FormatJSON
+	k.checksKafkaKey = !k.mirror && settings.DeletesByTombstone()
 	return k
 }
 
@@ -81,6 +88,8 @@ type tableKey struct {
 	// columns and paths follow the order of Fields.
 	columns []*column.Node
 	paths   []path
+	// members has the text that comes before each column's value in a compact JSON object.
+	members [][]byte
 	// order and logPosition are nil if the table has no such column.
 	order, logPosition *column.Node
 	// named has the latest names that isNamed accepted, which most records repeat.
@@ -107,16 +116,20 @@ func (t *Table) KeyFileLayout() *column.Layout { return t.keyFile.Layout() }
 func (k *keyRules) bind(layout *column.Layout, frozen bool) (*tableKey, error) {
 	key := &tableKey{Key: control.Key{Order: k.order.String(), Deletes: k.deletes}}
 	key.Fields = slices.Compact(slices.Sorted(slices.Values(layout.Schema.IdentifierFieldIDs)))
+	separator := '{'
 	for _, id := range key.Fields {
 		node := layout.Node(id)
 		if err := checkKeyColumn(node); err != nil {
 			return nil, err
 		}
 		key.columns, key.paths = append(key.columns, node), append(key.paths, pathTo(node))
+		key.members, separator = append(key.members, fmt.Appendf(nil, "%c%q:", separator, node.Path)), ','
 	}
 	if len(key.Fields) > 0 && k.columns != nil && !key.is(layout, k.columns) {
 		return nil, fmt.Errorf("its identifier fields are %s, and key is %s; a table's key cannot change, "+
-			"so set key to those columns, or load a new table", listed(key.paths), listed(k.columns))
+			"even while it is empty; set key to those columns, load a new table, or drop both it and its deletes "+
+			"table %s and run `icefence offsets replay --table %s --from earliest`",
+			listed(key.paths), listed(k.columns), k.deletes, k.table)
 	}
 	if err := k.bindRank(key, layout); err != nil {
 		return nil, err

@@ -17,7 +17,8 @@ import (
 // This file converts a record for a keyed table. A deleted key goes through the table's own columns, so that it has
 // exactly the value that a row with that key stores.
 
-// WrongKey is the reason of a record whose key has other columns than its table's. Dead-letter tables store it.
+// WrongKey is the reason of a record whose Kafka key has other columns than its table's key, or other values than its
+// row. Dead-letter tables store it.
 const WrongKey column.Reason = "wrong_key"
 
 // removal describes the delete or truncate that a table converted last.
@@ -86,7 +87,7 @@ func (t *Table) convertKeyed(partition int32, record *Record, decoded *shape.Rec
 		}
 	}
 	if recordErr := t.checkNewKey(change.Row); recordErr != nil {
-		return conversion{recordErr: recordErr}
+		return conversion{recordErr: recordErr, keyless: true}
 	}
 	v := t.convertRow(partition, record, decoded, change.Row, change.Schemaless)
 	v.lack, v.deletes = v.lack.Merge(deleted.lack), deleted.deletes

@@ -28,13 +28,20 @@ type keySample struct {
 
 // sampleKey chooses among records, the first of which waits for the table to change. A table with no key takes it from
 // the rows in sight, since a delete says less about the types. Without rows, it takes the key from the deletes.
+// Rows that lack the key suggest a wrong setting, which a delete must not fix in the table.
 func (t *Table) sampleKey(partition int32, records []*Record) (keySample, error) {
 	var rows, deletes keySample
+	var keyless error
 	for _, record := range records {
 		v := t.convert(partition, record)
 		t.rows.Rollback()
 		if t.key != nil {
 			return keySample{records, t.key.paths, !v.rowless}, nil
+		}
+		if v.keyless && keyless == nil {
+			keyless = fmt.Errorf("it is a delete, and no row in sight has the key (offset %d: %s); correct key, or "+
+				"else it waits for a row that has it, or for the table to be created",
+				record.Offset, v.recordErr.Within(nil).Message)
 		}
 		if v.need != nil || v.recordErr != nil || v.rowless && !v.deletes {
 			continue
@@ -54,6 +61,8 @@ func (t *Table) sampleKey(partition int32, records []*Record) (keySample, error)
 	case deletes.records == nil:
 		return rows, errors.New("it is a truncate, and no record in sight shows the key; it waits for a record that " +
 			"does, or for the table to be created with identifier fields")
+	case keyless != nil:
+		return rows, keyless
 	case !t.evolve:
 		return rows, errors.New("it is a delete, no row is in sight, and with columns.evolve false the table would " +
 			"keep only the key's columns; it waits for a row, or for the table to be created")

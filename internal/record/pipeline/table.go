@@ -66,6 +66,8 @@ type Table struct {
 	keyFile       *Table
 	removal       removal
 	deleteColumns *deleteColumns
+	// spare converts a Kafka key while rows has an open row. It is nil until it is needed.
+	spare *column.Buffer
 
 	rows        *column.Buffer
 	groups      groups
@@ -148,7 +150,7 @@ func (t *Table) bind(to Shape, frozen bool) error {
 	if t.shaping != nil {
 		t.shaping.NoteTable(to.Schema, frozen)
 	}
-	t.aliases = nil
+	t.aliases, t.spare = nil, nil
 	if t.byNumber {
 		t.numbering = schema.NewNumbering(to, layout, frozen)
 	}
@@ -215,13 +217,17 @@ func (t *Table) StageSize() int64 {
 	if t.rows == nil {
 		return 0
 	}
-	return t.rows.Size() + t.groups.size() + t.cursor.Size() + int64(cap(t.openKey))
+	size := t.rows.Size() + t.groups.size() + t.cursor.Size() + int64(cap(t.openKey))
+	if t.spare != nil {
+		size += t.spare.Size()
+	}
+	return size
 }
 
 // ReleaseStage frees the memory that [Table.StageSize] reports.
 func (t *Table) ReleaseStage() {
 	if t.rows != nil {
 		t.rows, t.groups, t.openKey, t.cursor = column.NewBuffer(t.rows.Layout), groups{}, nil, column.Cursor{}
-		t.removal = removal{}
+		t.removal, t.spare = removal{}, nil
 	}
 }

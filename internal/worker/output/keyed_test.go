@@ -252,6 +252,87 @@ func TestBadKeysAreRecordErrors(t *testing.T) {
 	}
 }
 
+func TestARowWhoseKafkaKeyNamesAnotherRowIsRefused(t *testing.T) {
+	tombstones := func(to string) func(*spec.Deployment) { return rule(func(p *spec.Pipeline) { p.Tombstones = to }) }
+	typed := func(hint string) func(*spec.Deployment) {
+		return rule(func(p *spec.Pipeline) { p.Columns.Types = map[string]string{"id": hint} })
+	}
+	const uuid = "0f8fad5b-d9cb-469f-a165-70867728950e"
+	for _, c := range []struct {
+		settings    func(*spec.Deployment)
+		value       string
+		fine, wrong []string
+	}{
+		{keyedBy("id"), `{"id":1}`, []string{``, `1`, `user-1`, `{"id":1}`, `{ "id": 1 }`, `{"nr":2}`, "\x00\x02"},
+			[]string{`2`, `10`, `-1`, `{"id":2}`, `{"id":12}`, `{"x":1,"id":2}`}},
+		{keyedBy("id"), `{"id":-1}`, []string{`-1`}, []string{`1`}},
+		{keyedBy("id"), `{"id":"1"}`, []string{`1`, `{"id":"1"}`, `{"id":1}`}, []string{`user-1`, `01`, `{"id":"2"}`}},
+		{keyedBy("id"), `{"id":"a\\n"}`, []string{`{"id":"a\\n"}`}, []string{`{"id":"a\n"}`}},
+		{typed("int"), `{"id":1}`, []string{`1`, `5000000000`}, []string{`2`}},
+		{typed("decimal(30,2)"), `{"id":1.5}`, []string{`1.50`, `x`}, []string{`1.51`}},
+		{typed("uuid"), `{"id":"` + uuid + `"}`, []string{strings.ToUpper(uuid), `1`}, []string{"1" + uuid[1:]}},
+		{jsonKeys, `{"id":"a"}`, []string{`"a"`, `{"id":"a"}`, `no JSON`, `null`}, []string{`"b"`}},
+		{keyedBy("a", "b"), `{"a":1,"b":"x"}`, []string{`7`, `{"a":2}`, `{"a":1,"b":"x"}`, `{"b":"x","a":1}`},
+			[]string{`{"a":1,"b":"y"}`, `{"a":2,"b":"x"}`}},
+		{rule(func(p *spec.Pipeline) { p.Columns.Rename = map[string]string{"nr": "id"} }), `{"nr":1}`,
+			[]string{`1`, `{"nr":1}`}, []string{`2`, `{"nr":2}`}},
+		{rule(func(p *spec.Pipeline) { p.Columns.Copy = map[string]string{"key": "id"} }), `{"v":1}`,
+			[]string{`1`, `a`, `{"id":1}`}, nil},
+		{tombstones(spec.TombstonesSkip), `{"id":1}`, []string{`2`}, nil},
+		{tombstones(spec.TombstonesStop), `{"id":1}`, []string{`2`}, nil},
+	} {
+		r := newRig(t, keyedBy("id"), c.settings, toDeadLetters)
+		var records []string
+		for _, key := range slices.Concat(c.wrong, c.fine) {
+			records = append(records, key+" => "+c.value)
+		}
+		flushed := r.send(records...)
+		reasons, taken := pick(r.rowsOf(flushed, dead), "reason"), r.upserts(flushed, "_kafka", "offset")
+		if !slices.Equal(reasons, slices.Repeat([]string{"wrong_key"}, len(c.wrong))) || len(taken) != len(c.fine) ||
+			taken[0] != fmt.Sprint(len(c.wrong)) {
+			t.Errorf("of %q, the offsets %v became rows, and the others %q", records, taken, reasons)
+		}
+	}
+
+	// Without a hint, this tombstone would widen the column.
+	r := newRig(t, keyedBy("id"))
+	r.catalog.put(events, flatSchema(t, "id", "int"), nil)
+	_, err := sink.Write(t.Context(), r, r.keyedBatch(`5000000000 => {"id":1}`))
+	wantError(t, err, pipeline.ErrStop, "wrong_key")
+}
+
+func TestARecordThatShowsAWrongKeyCreatesNoTable(t *testing.T) {
+	for want, records := range map[string][]string{
+		"set tombstones to skip or stop":        {`2 => {"id":1,"cust":2}`},
+		"no row in sight has the key (offset 1": {`9 =>`, `1 => {"nr":1}`},
+		"never floating-point":                  {`9 =>`, `1.5 => {"id":1.5}`},
+	} {
+		r := newRig(t, keyedBy("id"))
+		_, err := sink.Write(t.Context(), r, r.keyedBatch(records...))
+		wantError(t, err, pipeline.ErrStop, want)
+		if len(r.catalog.tables) > 0 {
+			t.Errorf("%q created a table", records)
+		}
+	}
+}
+
+func BenchmarkKafkaKeyCheck(b *testing.B) {
+	for _, key := range []string{``, `123456`, `user-1`, `{"id":123456}`, `{"id": 123456}`} {
+		b.Run("key="+key, func(b *testing.B) {
+			r := newRig(b, keyedBy("id"))
+			batch := r.keyedBatch(slices.Repeat([]string{key + ` => {"id":123456}`}, 1000)...)
+			r.writeBatch(batch)
+			b.ReportAllocs()
+			for b.Loop() {
+				for i := range batch.Records {
+					batch.Records[i].Offset += int64(len(batch.Records))
+				}
+				r.writeBatch(batch)
+			}
+		})
+	}
+}
+
 func withIdentifiers(schema *iceberg.Schema, ids ...int) *iceberg.Schema {
 	fields := slices.Clone(schema.Fields())
 	for _, id := range ids {
