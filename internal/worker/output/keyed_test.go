@@ -327,7 +327,9 @@ func BenchmarkKafkaKeyCheck(b *testing.B) {
 				for i := range batch.Records {
 					batch.Records[i].Offset += int64(len(batch.Records))
 				}
-				r.writeBatch(batch)
+				if _, err := sink.Write(b.Context(), r, batch); err != nil {
+					b.Fatal(err)
+				}
 			}
 		})
 	}
