@@ -39,6 +39,8 @@ type ResolveTask struct {
 	// Deletes is the group's last commit to the table Key.Deletes.
 	// That commit and any later one hold every delete below Ledger. It is zero if there has been none.
 	Deletes TableCommit `json:"deletes,omitzero"`
+	// Compact is set if the table's upkeep compacts it. Otherwise the answer may rewrite only the reports' files.
+	Compact bool `json:"compact,omitempty"`
 	// Reports holds the table's files of each report, in the order in which they apply. Listed files have no metrics.
 	Reports []TableFiles `json:"reports"`
 }
@@ -69,7 +71,7 @@ type Resolved struct {
 // Resolution is what a commit of a task's reports must hold besides the reports' data files.
 type Resolution struct {
 	// Files are durable. Their Content is [ContentPositionDeletes], [ContentRemoved], or [ContentData] for rows that
-	// were completed from their predecessors.
+	// were completed from their predecessors or copied from removed files.
 	Files  TableFiles `json:"files"`
 	Counts KeyCounts  `json:"counts,omitzero"`
 }

@@ -202,7 +202,7 @@ type testRow struct {
 func (g *testGroup) rows(table string) []testRow {
 	g.Helper()
 	var shown struct{ Tables []struct{ Rows []testRow } }
-	g.must(json.Unmarshal([]byte(g.cli(0, "show", "--table", table, "--json", "--limit", "10000")), &shown))
+	g.must(json.Unmarshal([]byte(g.cli(0, "show", "--table", table, "--json", "--limit", "20000")), &shown))
 	return shown.Tables[0].Rows
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -229,4 +230,31 @@ func TestAKeyedTableStopsIfTombstonesMayBeGone(t *testing.T) {
 	g.configureTopic("delete.retention.ms=86400000")
 	g.cli(0, "run", "--once")
 	g.wantLatest(map[int]int{1: 10, 2: 20})
+}
+
+func TestACommitRewritesTheFilesThatItLeavesMostlyDeleted(t *testing.T) {
+	for _, version := range []int{2, 3} {
+		t.Run(fmt.Sprint("version ", version), func(t *testing.T) { testRewritingCommits(t, version) })
+	}
+}
+
+func testRewritingCommits(t *testing.T, version int) {
+	const keys = 12_000
+	g := newTestGroup(t, 1)
+	g.settings = fmt.Sprintf("topic: in\ntable: db.t\nkey: [n]\nindex-dir: %s\n"+
+		"properties: {format-version: '%d'}\n", t.TempDir(), version)
+	sink := g.start("run", "--interval", "1h")
+	// The first commit rewrites its own file, and the second rewrites that copy.
+	for _, values := range [][]string{slices.Concat(numbered(0, keys), numbered(0, keys)), numbered(100, keys)} {
+		g.produce(0, values...)
+		g.cli(0, "commit", "--wait")
+	}
+	sink.stop()
+	for _, snapshot := range g.loaded().Metadata().Snapshots() {
+		totals := snapshot.Summary.Properties
+		if rows := totals.GetInt("total-records", 0); rows != keys || totals.GetInt("total-delete-files", 0) != 0 {
+			t.Fatalf("a snapshot has %v", totals)
+		}
+	}
+	g.wantNumbers("db.t", span(0, keys))
 }

@@ -21,24 +21,17 @@ func (j *job) answer(index *keyindex.Index, memory int64) (resolution control.Re
 		f.deleted, f.dead = j.kept.deleted.get(f), positions{}
 	}
 
-	batch, numbered, err := j.sortFiles(j.ctx, index, j.reported, memory, func(int) {})
+	if resolution.Counts, err = j.markDeadRows(index, memory); err != nil {
+		return resolution, err
+	}
+	changed, err := j.supersede(files)
 	if err != nil {
 		return resolution, err
 	}
-	defer batch.Close()
-	for _, f := range j.live {
-		if number, known := index.Number(f.id); known {
-			numbered[number] = f
-		}
-	}
-	if resolution.Counts, err = j.join(index, batch, numbered, memory); err != nil {
+	if changed, err = j.rewriteMostlyDeleted(changed, memory); err != nil {
 		return resolution, err
 	}
-	// The next task forgets the reports' files again unless they have landed.
-	if err := batch.Commit(); err != nil {
-		return resolution, err
-	}
-	if err := j.writeDeletes(files); err != nil {
+	if err := j.writeDeletes(changed); err != nil {
 		return resolution, err
 	}
 	j.kept.deleted.replace(j.memory, files)
@@ -58,23 +51,54 @@ func (j *job) now() time.Time {
 	return time.UnixMilli(max(j.options.Now().UnixMilli(), j.task.CutoffMs))
 }
 
-// writeDeletes lists a delete file for each data file that has lost rows, or the removal of the data file.
-// It leaves the files as they will be after the commit.
-func (j *job) writeDeletes(files []*file) (err error) {
-	writer := posdelete.NewWriter(j.ctx, j.out, &j.table)
-	var changed []*file
-	for i := 0; i < len(files) && err == nil; i++ {
-		f := files[i]
+// markDeadRows joins the reports with the index, and adds their files to it.
+func (j *job) markDeadRows(index *keyindex.Index, memory int64) (counts control.KeyCounts, _ error) {
+	batch, numbered, err := j.sortFiles(j.ctx, index, j.reported, memory, func(int) {})
+	if err != nil {
+		return counts, err
+	}
+	defer batch.Close()
+	for _, f := range j.live {
+		if number, known := index.Number(f.id); known {
+			numbered[number] = f
+		}
+	}
+	if counts, err = j.join(index, batch, numbered, memory); err != nil {
+		return counts, err
+	}
+	// The next task forgets the reports' files again unless they have landed.
+	return counts, batch.Commit()
+}
+
+// supersede adds each file's dead rows to its deleted positions. It removes the files that have no row left, and
+// returns the others that have lost rows.
+func (j *job) supersede(files []*file) (changed []*file, _ error) {
+	for _, f := range files {
 		dead := f.dead.take()
 		if dead == nil {
 			continue
 		}
 		all, gone := keyed.Supersede(f.deleted, dead, f.Rows)
-		if gone {
-			f.deleted, err = nil, j.out.Add(j.ctx, control.File{Path: f.Path, Content: control.ContentRemoved}, 0)
-			continue
+		if !gone {
+			f.deleted, changed = all, append(changed, f)
+		} else if err := j.remove(f); err != nil {
+			return nil, err
 		}
-		f.deleted, changed, err = all, append(changed, f), writer.Add(f.File, all)
+	}
+	return changed, nil
+}
+
+// remove lists a data file as one that leaves the table, or never joins it.
+func (j *job) remove(f *file) error {
+	f.deleted = nil
+	return j.out.Add(j.ctx, control.File{Path: f.Path, Content: control.ContentRemoved}, 0)
+}
+
+// writeDeletes lists a delete file for each of some data files. It leaves them as they will be after the commit.
+func (j *job) writeDeletes(changed []*file) (err error) {
+	writer := posdelete.NewWriter(j.ctx, j.out, &j.table)
+	for i := 0; i < len(changed) && err == nil; i++ {
+		err = writer.Add(changed[i].File, changed[i].deleted)
 	}
 	written, finishErr := writer.Finish()
 	if err != nil {

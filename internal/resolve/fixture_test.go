@@ -61,6 +61,17 @@ type version struct {
 	id            int64
 	files         []dest.DataFile
 	rolledBack    bool
+	nextRowID     int64
+}
+
+// added returns a file as the version lists it.
+func (v *version) added(file control.File) dest.DataFile {
+	listed := dest.DataFile{File: file}
+	if v.table.FormatVersion >= 3 {
+		listed.Lineage = &control.Lineage{FirstRowID: new(v.nextRowID), Sequence: v.id}
+		v.nextRowID += file.Rows
+	}
+	return listed
 }
 
 func (v *version) Table() dest.Table { return v.table }
@@ -188,6 +199,7 @@ type rig struct {
 	key      control.Key
 	ledger   map[string]control.Offsets
 	names    int
+	compacts bool
 }
 
 // newRig creates a table of the fields and the origin column.
@@ -339,7 +351,7 @@ func (r *rig) remember(rows ...row) control.File {
 func (r *rig) add(table string, files ...control.File) {
 	r.change(table, func(v *version) {
 		for _, file := range files {
-			v.files = append(v.files, dest.DataFile{File: file})
+			v.files = append(v.files, v.added(file))
 		}
 	})
 }
@@ -350,7 +362,7 @@ func (r *rig) task(reports ...[]control.File) control.ResolveTask {
 	v := r.table()
 	task := control.ResolveTask{
 		ID: fmt.Sprint("task ", r.names), Table: tableName, UUID: v.table.UUID, SnapshotID: v.id,
-		FormatVersion: v.table.FormatVersion, Key: r.key,
+		FormatVersion: v.table.FormatVersion, Key: r.key, Compact: r.compacts,
 		Ledger: map[string]control.Offsets{"t": maps.Clone(r.ledger["t"])},
 	}
 	if deletes := r.tables[deletesName]; deletes != nil {
@@ -419,7 +431,7 @@ func (r *rig) commit(task control.ResolveTask, resolution control.Resolution) {
 				}
 				switch file.Content {
 				case control.ContentData:
-					v.files = append(v.files, dest.DataFile{File: file})
+					v.files = append(v.files, v.added(file))
 				case control.ContentPositionDeletes:
 					v.files[find(file.ReferencedDataFile)].Deletes = []control.File{file}
 				case control.ContentRemoved:

@@ -59,6 +59,8 @@ type world struct {
 	clock int64
 	// pending holds the reports that the deletes table has taken, and the keyed table has not.
 	pending [][]control.File
+	// copied counts the rows that the resolver has rewritten.
+	copied int
 }
 
 var keyNames = []string{"n", "a", "b", "d"}
@@ -90,9 +92,17 @@ func TestEveryAnswerIsThatOfAResolverWithNoIndex(t *testing.T) {
 				rig: newRig(t, 2+int(seed/8%2), key, worldFields(false)...), Rand: rand.New(rand.NewPCG(seed, 0)),
 				content: map[string][]record{}, next: control.Offsets{},
 			}
+			if seed%3 > 0 {
+				w.options.leastDeletedRows = 1
+				w.restart()
+			}
 			for range 20 {
+				w.compacts = !w.oneIn(4)
 				w.disturb()
 				w.round()
+			}
+			if (w.copied > 0) != (seed%3 > 0) {
+				t.Errorf("%d rows were copied", w.copied)
 			}
 		})
 	}
@@ -263,6 +273,59 @@ func placesOf(rows []placed) (places []place) {
 	return places
 }
 
+// traceCopies learns the content of the data files that the resolver wrote, and returns where each of their rows came
+// from. A row must have the values of a wanted row whose file was removed.
+func (w *world) traceCopies(resolution control.Resolution, want []place) map[place]place {
+	files, byValues, sources := w.listed(resolution.Files), map[string][]place{}, map[place]place{}
+	for _, file := range files {
+		if file.Content != control.ContentRemoved {
+			continue
+		}
+		file.Rows = int64(len(w.content[file.Path]))
+		for position, values := range w.valuesIn(file) {
+			if from := (place{file.Path, int64(position)}); slices.Contains(want, from) {
+				byValues[values] = append(byValues[values], from)
+			}
+		}
+	}
+	for _, file := range files {
+		if file.Content != control.ContentData {
+			continue
+		}
+		for position, values := range w.valuesIn(file) {
+			if len(byValues[values]) == 0 {
+				w.t.Fatalf("the copied row %s is no live row of a removed file", values)
+			}
+			from := byValues[values][0]
+			sources[place{file.Path, int64(position)}], byValues[values] = from, byValues[values][1:]
+			w.content[file.Path] = append(w.content[file.Path], w.content[from.path][from.position])
+			w.copied++
+		}
+	}
+	return sources
+}
+
+// valuesIn returns each of a file's rows as text.
+func (w *world) valuesIn(file control.File) (rows []string) {
+	table := w.table().table
+	table.Schema = scan.Optional(table.Schema)
+	columns, err := scan.Project(table, 1, 2, 3, 4, 5, 6, originID)
+	must(w.t, err)
+	must(w.t, columns.Read(w.t.Context(), scan.Input{File: file, Limit: 1 << 20}, func(b *scan.Batch) error {
+		texts := make([]string, b.Rows)
+		for _, node := range b.Layout.Leaves {
+			cursor := b.Cursor(node.ID)
+			for i := range texts {
+				value, present := cursor.Next()
+				texts[i] += fmt.Sprint(value, present)
+			}
+		}
+		rows = append(rows, texts...)
+		return nil
+	}))
+	return rows
+}
+
 // round resolves the first pending reports. The answer may be lost, and the reports may then be dropped.
 func (w *world) round() {
 	for range w.IntN(3) {
@@ -277,7 +340,11 @@ func (w *world) round() {
 	resolution := w.resolve(task)
 	w.commit(task, resolution)
 	counts.Moved = resolution.Counts.Moved
-	if got := placesOf(w.liveIn(tableName)); !slices.Equal(got, want) || resolution.Counts != counts {
+	sources, live := w.traceCopies(resolution, want), w.liveIn(tableName)
+	for i := range live {
+		live[i].place = cmp.Or(sources[live[i].place], live[i].place)
+	}
+	if got := placesOf(live); !slices.Equal(got, want) || resolution.Counts != counts {
 		w.t.Fatalf("%s left\n%v %+v, want\n%v %+v", task.ID, got, resolution.Counts, want, counts)
 	}
 	for _, file := range w.listed(resolution.Files) {

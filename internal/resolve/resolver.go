@@ -2,7 +2,8 @@
 // that must be committed with them.
 //
 // A task brings the table's index up to its snapshot (catch_up.go), sorts the reports' records by key, joins them with
-// the index (join.go), and writes its answer (answer.go). Package keyed makes every decision.
+// the index (join.go), and writes its answer (answer.go), in which copies replace mostly deleted files (rewrite.go).
+// Package keyed decides which rows are live.
 package resolve
 
 import (
@@ -40,6 +41,9 @@ type Options struct {
 	NullUnavailable func(table string) bool
 	// Finished is called, from another goroutine, once for each result that [Resolver.Collect] may return.
 	Finished func()
+
+	// leastDeletedRows, if set, stands in for the constant, so that tests need no large files.
+	leastDeletedRows int64
 }
 
 // Resolver runs tasks in the background, at most one for each table. It is safe for concurrent use.
@@ -61,9 +65,13 @@ type Resolver struct {
 
 // table is what a resolver keeps of a table between its tasks.
 type table struct {
-	// turn is held by the task that uses the table's index and deleted.
+	// turn is held by the task that uses the table's index, deleted, uncopyable and warnedAt.
 	turn    chan struct{}
 	deleted deletedCache
+	// uncopyable holds the paths of the files that a rewrite could not read, and warnedAt is when a failed rewrite was
+	// last logged.
+	uncopyable map[string]bool
+	warnedAt   time.Time
 	// indexed and unindexed are the counts of a [control.IndexProgress].
 	indexed, unindexed atomic.Int64
 
@@ -103,7 +111,7 @@ func (r *Resolver) Start(task control.ResolveTask) {
 	defer r.mu.Unlock()
 	t := r.tables[task.Table]
 	if t == nil {
-		t = &table{turn: make(chan struct{}, 1)}
+		t = &table{turn: make(chan struct{}, 1), uncopyable: map[string]bool{}}
 		r.tables[task.Table] = t
 	}
 	ctx, cancel := context.WithCancel(r.ctx)

@@ -29,6 +29,8 @@ type job struct {
 	ctx      context.Context
 	task     control.RewriteTask
 	throttle throttle
+	// allowed is the memory that the job aims to hold at most, and readLimit the most that one input's pages may take.
+	allowed, readLimit int64
 
 	target *target
 	// out is nil until the table has been described.
@@ -64,6 +66,11 @@ func (j *job) run() claim.Rewrote {
 func (j *job) writeFiles() (err error) {
 	if err := j.describe(); err != nil {
 		return err
+	}
+	j.allowed = budget.Rewrite(j.Memory)
+	j.readLimit = max(j.allowed/4*3, leastReadLimit)
+	if j.task.Filter != nil {
+		j.readLimit = max(j.readLimit, j.Memory) // A compaction can leave a file as it is, but a replay cannot.
 	}
 	j.out = newOutputs(j)
 	defer j.out.close()
@@ -112,12 +119,8 @@ func (j *job) describe() error {
 func (j *job) read(
 	input control.RewriteInput, columns *scan.Projection, group control.RewriteGroup, visit func(*scan.Batch) error,
 ) error {
-	limit := max(budget.Rewrite(j.Memory)/4*3, leastReadLimit)
-	if j.task.Filter != nil {
-		limit = max(limit, j.Memory) // A compaction can leave a file as it is, but a replay cannot.
-	}
 	file := control.File{Path: input.Path, Rows: input.Rows, SpecID: group.SpecID, Partition: group.Partition}
-	from := scan.Input{File: file, Limit: limit}
+	from := scan.Input{File: file, Limit: j.readLimit}
 	if dropped := j.dropped[input.Path]; dropped != nil {
 		from.Wanted = func(position, rows int64) bool { return keepsAny(dropped, position, rows) }
 	}
@@ -136,7 +139,7 @@ func (j *job) read(
 // copyGroup writes a group's rows to new files, and checks that rows in = rows out + rows removed.
 func (j *job) copyGroup(group control.RewriteGroup) error {
 	j.out.group = group
-	rowsBefore := j.out.Summary.Rows
+	rowsBefore := j.out.finishedRows
 	var in, removed int64
 	for _, input := range group.Inputs {
 		if err := j.target.checkLineage(input); err != nil {
@@ -164,7 +167,7 @@ func (j *job) copyGroup(group control.RewriteGroup) error {
 	if err := j.out.finishFile(); err != nil {
 		return err
 	}
-	if out := j.out.Summary.Rows - rowsBefore; in != out+removed {
+	if out := j.out.finishedRows - rowsBefore; in != out+removed {
 		return fmt.Errorf("of %d rows, %d were written and %d removed", in, out, removed)
 	}
 	j.removed += removed
@@ -178,10 +181,10 @@ func (j *job) addRows(b *scan.Batch) error {
 	}
 	rows := column.BufferOf(b.Layout, b.Leaves, b.Rows)
 	j.rows, j.rowBytes = append(j.rows, rows), j.rowBytes+rows.Size()
-	allowed, others := budget.Rewrite(j.Memory), b.Held+j.out.size()
+	others := b.Held + j.out.size()
 	j.charge(j.rowBytes + others)
 	j.out.rows += int64(b.Rows)
-	groupBytes := min(j.target.format.GroupBytes, maxGroupBytes, max(allowed-others, allowed/4))
+	groupBytes := min(j.target.format.GroupBytes, maxGroupBytes, max(j.allowed-others, j.allowed/4))
 	if j.rowBytes < groupBytes && !j.out.hasEnoughRows() {
 		return nil
 	}

@@ -15,13 +15,17 @@ type outputs struct {
 	open *fileset.DataFile
 	// rows counts the rows of the open file and of its next row group.
 	rows int64
+	// list takes each finished file, and finishedRows counts their rows.
+	list         func(control.File) error
+	finishedRows int64
 }
 
 func newOutputs(j *job) *outputs {
 	// Each write also yields to ingestion and checks for cancellation, since encoding a row group takes long.
 	yield := func(string) (func(), error) { return func() {}, j.throttle.yield(j.ctx) }
 	options := fileset.Options{Group: j.Group, Now: j.Now, Around: yield}
-	return &outputs{Set: fileset.New(&j.target.Table, options), job: j}
+	set := fileset.New(&j.target.Table, options)
+	return &outputs{Set: set, job: j, list: func(file control.File) error { return set.Add(j.ctx, file, 0) }}
 }
 
 // size is the memory that the open file takes.
@@ -64,14 +68,19 @@ func (o *outputs) finishFile() error {
 	o.open, o.rows = nil, 0
 	file.SpecID, file.Partition = o.group.SpecID, o.group.Partition
 	file.Columns = o.job.target.forManifest(file.Columns)
-	return o.Add(o.job.ctx, file, 0)
+	o.finishedRows += file.Rows
+	return o.list(file)
+}
+
+func (o *outputs) abortFile() {
+	if o.open != nil {
+		o.open.Abort()
+	}
 }
 
 // close discards the files that are not confirmed.
 func (o *outputs) close() {
-	if o.open != nil {
-		o.open.Abort()
-	}
+	o.abortFile()
 	o.Close()
 }
 

@@ -30,12 +30,12 @@ type resolution struct {
 	files *validator
 	live  *listing.Listing
 	draft snapshot.Draft
-	// completed holds the data files that the resolver wrote.
-	completed []iceberg.DataFile
+	// written holds the data files that the resolver wrote.
+	written []iceberg.DataFile
 	// touched holds the data files that lose rows.
 	touched map[string]bool
 	// awaited holds the deletes of the data files that the snapshot lacks, and that the change must therefore add.
-	// A nil value says that the data file has no row left.
+	// A nil value says that the data file is removed.
 	awaited map[string]iceberg.DataFile
 }
 
@@ -84,12 +84,12 @@ func (r *resolution) take(file control.File) error {
 		r.draft.Deletes = append(r.draft.Deletes, deletes)
 		return r.takeDeletes(file.ReferencedDataFile, deletes)
 	}
-	completed, err := r.files.dataFile(file)
-	r.completed = append(r.completed, completed)
+	written, err := r.files.dataFile(file)
+	r.written = append(r.written, written)
 	return err
 }
 
-// takeDeletes notes a data file's new deletes, which are nil if it has no row left.
+// takeDeletes notes a data file's new deletes, which are nil if it is removed.
 func (r *resolution) takeDeletes(path string, deletes iceberg.DataFile) error {
 	if r.touched[path] {
 		return fmt.Errorf("it deletes from %.300q twice", path)
@@ -128,7 +128,7 @@ func (r *resolution) checkFit(deletes iceberg.DataFile, target control.File) err
 	return nil
 }
 
-// surviving yields the reported files that have a row left.
+// surviving yields the reported files that the resolution does not remove.
 func (r *resolution) surviving(files iter.Seq2[iceberg.DataFile, error]) iter.Seq2[iceberg.DataFile, error] {
 	return func(yield func(iceberg.DataFile, error) bool) {
 		for file, err := range files {
@@ -173,7 +173,7 @@ func (r *resolution) last(yield func(iceberg.DataFile, error) bool) {
 			slices.Min(slices.Collect(maps.Keys(r.awaited))))))
 		return
 	}
-	for i := 0; i < len(r.completed) && yield(r.completed[i], nil); {
+	for i := 0; i < len(r.written) && yield(r.written[i], nil); {
 		i++
 	}
 }

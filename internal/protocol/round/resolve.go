@@ -140,7 +140,7 @@ func (d *destination) assignResolution(c *commit) {
 	task := control.ResolveTask{
 		ID: t.cfg.NewID(), Table: d.name, UUID: d.head.UUID, SnapshotID: d.head.SnapshotID,
 		FormatVersion: d.head.FormatVersion, CutoffMs: d.head.State.CutoffMs, Key: *key,
-		Ledger: map[string]control.Offsets{},
+		Ledger: map[string]control.Offsets{}, Compact: d.head.Upkeep.Compact,
 	}
 	// The last commit is to another table if an operator has accepted that the deletes table was dropped.
 	if deletes := t.destinations[key.Deletes]; deletes.lastCommit.UUID == deletes.head.UUID {
