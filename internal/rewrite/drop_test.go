@@ -2,7 +2,6 @@ package rewrite
 
 import (
 	"context"
-	"slices"
 	"testing"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -90,17 +89,33 @@ func TestOutputsEndAtTheTasksNumberOfRows(t *testing.T) {
 	task.FileRows = scan.BatchRows
 	files, err := r.run(task)
 	must(t, err)
-	equal(t, "outputs", files.FileCount, 2)
+	equal(t, "outputs", files.FileCount, 3)
 	sameRows(t, r.rowsOf(files), want)
 }
 
-func TestARowGroupIsSkippedOnlyIfAllItsRowsAreDropped(t *testing.T) {
-	dropped := roaring64.BitmapOf(0, 1, 3, 4, 5)
-	var kept []bool
-	for _, group := range [][2]int64{{0, 2}, {0, 3}, {2, 2}, {3, 3}, {3, 4}} {
-		kept = append(kept, keepsAny(dropped, group[0], group[1]))
+func TestRowsWithListsAndNullsAreDroppedAcrossBatches(t *testing.T) {
+	list := &iceberg.ListType{ElementID: 3, Element: iceberg.Int64Type{}}
+	r := newRig(t, column1(iceberg.Int64Type{}), iceberg.NestedField{ID: 2, Name: "list", Type: list})
+	positions := roaring64.New()
+	var rows, want []row
+	for i := range 3 * scan.BatchRows {
+		elements := make([]any, i%7)
+		for at := range elements {
+			elements[at] = int64(i + at)
+		}
+		rows = append(rows, row{1: int64(i), 2: elements})
+		if i%5 == 0 {
+			delete(rows[i], 1)
+		}
+		if i%3 == 1 || i > 2*scan.BatchRows {
+			positions.AddInt(i)
+		} else {
+			want = append(want, rows[i])
+		}
 	}
-	if want := []bool{false, true, true, false, true}; !slices.Equal(kept, want) {
-		t.Errorf("the row groups are read: %v, want %v", kept, want)
-	}
+	input := r.putRows(rows...)
+	input.Deletes, r.withDeletes()[input.Path] = "digest", positions
+	files, err := r.run(taskOf(input))
+	must(t, err)
+	sameRows(t, r.rowsOf(files), want)
 }

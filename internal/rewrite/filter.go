@@ -28,7 +28,7 @@ func (j *job) applyFilter() ([]control.RewriteGroup, error) {
 		group.Inputs = nil
 		for _, input := range inputs {
 			chosen := roaring64.New()
-			err := j.read(input, projection, group, func(b *scan.Batch) error {
+			err := j.read(j.inputOf(input, group), projection, func(b *scan.Batch) error {
 				j.charge(b.Held)
 				choose(b, origin, j.task.Filter, chosen)
 				return nil

@@ -115,15 +115,14 @@ func (j *job) describe() error {
 	return nil
 }
 
-// read visits the batches of one input, less the row groups whose rows are all dropped.
-func (j *job) read(
-	input control.RewriteInput, columns *scan.Projection, group control.RewriteGroup, visit func(*scan.Batch) error,
-) error {
+// inputOf says how to read an input, less its dropped rows.
+func (j *job) inputOf(input control.RewriteInput, group control.RewriteGroup) scan.Input {
 	file := control.File{Path: input.Path, Rows: input.Rows, SpecID: group.SpecID, Partition: group.Partition}
-	from := scan.Input{File: file, Limit: j.readLimit}
-	if dropped := j.dropped[input.Path]; dropped != nil {
-		from.Wanted = func(position, rows int64) bool { return keepsAny(dropped, position, rows) }
-	}
+	return scan.Input{File: file, Limit: j.readLimit, Dropped: scan.DroppedOf(j.dropped[input.Path], input.Rows)}
+}
+
+// read visits the batches of one input.
+func (j *job) read(from scan.Input, columns *scan.Projection, visit func(*scan.Batch) error) error {
 	err := columns.Read(j.ctx, from, func(b *scan.Batch) error {
 		if err := visit(b); err != nil {
 			return err
@@ -146,10 +145,10 @@ func (j *job) copyGroup(group control.RewriteGroup) error {
 			j.unread, j.lasting = input.Path, true
 			return &scan.Error{Path: input.Path, Lasting: true, Err: err}
 		}
-		stages := j.stagesFor(input)
-		err := j.read(input, j.target.columns, group, func(b *scan.Batch) error {
-			for _, apply := range stages {
-				apply(b)
+		from := j.inputOf(input, group)
+		err := j.read(from, j.target.columns, func(b *scan.Batch) error {
+			if j.target.hasLineage() && input.Lineage.FirstRowID != nil {
+				inheritLineage(b, *input.Lineage, from.Dropped)
 			}
 			return j.addRows(b)
 		})

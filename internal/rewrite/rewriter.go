@@ -1,8 +1,7 @@
 // Package rewrite writes a table's data files again: to merge small ones, and to drop deleted rows or a replay's.
 //
 // It copies columns as Parquet holds them, levels and values, from each input into the buffers that ingestion fills,
-// so its files are encoded like any other. It refuses what it cannot copy exactly. Between reading and writing, each
-// batch passes through the stages in stages.go.
+// so its files are encoded like any other. It refuses what it cannot copy exactly.
 package rewrite
 
 import (

@@ -2,7 +2,7 @@ package scan
 
 import "github.com/icefence/icefence/internal/record/column"
 
-// Batch is consecutive rows of one file. Whoever visits it owns it, and may change or keep it.
+// Batch is consecutive rows of one file, less [Input.Dropped]. Whoever visits it owns it, and may change or keep it.
 type Batch struct {
 	Layout *column.Layout
 	// Leaves has an entry for each leaf of the layout.

@@ -34,6 +34,8 @@ type Input struct {
 	Limit int64
 	// Wanted, if set, chooses the row groups to read, by the position of their first row and their number of rows.
 	Wanted func(position, rows int64) bool
+	// Dropped holds the rows to leave out. A row group with no other row is not read.
+	Dropped Dropped
 }
 
 // Error says that a file could not be read.
@@ -76,15 +78,15 @@ type input struct {
 	pages    countingAllocator
 	// streams is the memory that the row group's columns take besides their pages.
 	streams int64
-	// position counts the rows that were read.
-	position int64
+	// position is that of the next row, and end that of the next row group.
+	position, end int64
 	// storeFailed is set once the store has failed in a way that says nothing about the file.
 	storeFailed atomic.Bool
 }
 
 // size is the memory that reading holds.
 func (in *input) size() int64 {
-	size := in.streams + in.pages.bytes.Load()
+	size := in.streams + in.pages.bytes.Load() + 8*int64(len(in.Dropped))
 	for _, s := range in.sources {
 		size += s.ahead.Size()
 	}
@@ -127,19 +129,24 @@ func (in *input) read(ctx context.Context, visit func(*Batch) bool) error {
 			rows, err = in.openGroup(ctx, stored, reader.RowGroup(i), properties.BufferSize)
 			return err
 		})
-		for end := in.position + rows; err == nil && in.position < end; {
+		for err == nil && rows > 0 {
 			var b *Batch
 			err = recovering(func() (err error) {
-				b, err = in.next(end - in.position)
+				b, err = in.next(rows)
 				return err
 			})
-			if err == nil && !visit(b) {
+			if err != nil {
+				break
+			}
+			rows -= int64(b.Rows)
+			if !visit(b) {
 				return nil
 			}
 		}
 		if err != nil {
 			return err
 		}
+		in.position = in.end
 	}
 	if in.position != in.File.Rows {
 		return in.miscounted(in.position)
@@ -193,8 +200,9 @@ func (in *input) openGroup(
 	if rows < 0 || rows > in.File.Rows-in.position {
 		return 0, in.miscounted(in.position + rows)
 	}
-	if rows == 0 || in.Wanted != nil && !in.Wanted(in.position, rows) {
-		in.position += rows
+	in.end = in.position + rows
+	kept := in.Dropped.countKept(in.position, in.end)
+	if kept == 0 || in.Wanted != nil && !in.Wanted(in.position, rows) {
 		return 0, nil
 	}
 	in.pages.bytes.Store(0)
@@ -211,9 +219,10 @@ func (in *input) openGroup(
 		if err := s.open(group, windowSize); err != nil {
 			return 0, err
 		}
+		s.dropped, s.position, s.end, s.dropping = in.Dropped, in.position, in.end, false
 		in.streams += windowSize*entryBytes + max(min(readBytes, chunk.TotalCompressedSize()), leastReadBytes/2)
 	}
-	return rows, nil
+	return kept, nil
 }
 
 // next reads some of the rows that the row group has left.
@@ -251,8 +260,15 @@ func (in *input) next(left int64) (_ *Batch, err error) {
 	if err != nil {
 		return nil, err
 	}
+	in.position = in.Dropped.NextKept(in.position)
 	b := &Batch{Layout: in.projection.Layout, Leaves: leaves, Rows: rows, Position: in.position, Held: in.size()}
-	in.position += int64(rows)
+	if in.Dropped == nil {
+		in.position += int64(rows)
+		return b, nil
+	}
+	for range rows {
+		in.position = in.Dropped.NextKept(in.position) + 1
+	}
 	return b, nil
 }
 

@@ -28,6 +28,11 @@ type source struct {
 	decode decoder
 	window window
 	ended  bool
+	// With dropped, position is that of the next row to decode, and end that of the next row group. dropping is set if
+	// the last decoded row is dropped.
+	dropped       Dropped
+	position, end int64
+	dropping      bool
 	// ahead has the entries that are converted but in no batch yet. Its last row may be incomplete.
 	ahead column.Leaf
 	batch column.Leaf
@@ -58,7 +63,7 @@ func (s *source) finish() error {
 	if err := s.advance(); err != nil {
 		return s.explain(err)
 	}
-	if s.ahead.Rows() > 0 {
+	if s.ahead.Rows() > 0 || s.dropped != nil && s.position != s.end {
 		return s.explain(errRowCount)
 	}
 	err := s.chunk.Close()
@@ -96,11 +101,14 @@ func (s *source) prepare(wanted int) (int, error) {
 // advance converts at least one more entry, unless the column has ended.
 func (s *source) advance() (err error) {
 	w := &s.window
-	if len(w.defs) == 0 && !s.ended {
+	for len(w.defs) == 0 && !s.ended {
 		if *w, err = s.decode(); err != nil {
 			return err
 		}
 		s.ended = len(w.defs) == 0
+		if s.dropped != nil {
+			s.dropRows()
+		}
 	}
 	if len(w.reps) > 0 && len(s.ahead.Reps) == 0 && w.reps[0] != 0 {
 		return errDamaged
