@@ -33,8 +33,7 @@ type keyedRun struct {
 
 func (k *keyedTable) start(t *testing.T, flags ...string) *keyedRun {
 	since := k.control.Now()
-	// By default, upkeep is off in a table that icefence did not create.
-	flags = append(flags, "--key", keyColumn, "--index-dir", k.indexDir, "--upkeep-enabled=true")
+	flags = append(flags, "--key", keyColumn, "--index-dir", k.indexDir)
 	return &keyedRun{t: t, k: k, since: since, process: startIcefence(t, k.source, k.table, flags...)}
 }
 
@@ -121,7 +120,7 @@ func (c cost) String() string {
 	each := func(bytes int64) string { return number(float64(bytes) / float64(c.rows)) }
 	return fmt.Sprintf("%s updates in %.0f s, with %d resolutions and %d rewrites\n"+
 		"CPU µs per update %s, cores busy %s, peak MiB %s\n"+
-		"bytes written per update: data files %s, delete files %s, compaction %s",
+		"bytes written per update: data files %s, delete files %s, rewrites %s",
 		whole(c.rows), c.wall.Seconds(), c.commits, c.rewrites,
 		number(c.perUpdate()), number(busyCores.of(c.sample, topic{})), number(peakMiB.of(c.sample, topic{})),
 		each(c.data), each(c.deletes), each(c.compacted))
@@ -148,8 +147,18 @@ func (r *keyedRun) measure(name string) (end func(updates int64) cost) {
 			}
 		}
 		for _, seen := range rig.Events[*control.Resolved](events, since) {
-			if seen.Event.Resolution != nil {
-				c.commits++
+			if seen.Event.Resolution == nil {
+				continue
+			}
+			c.commits++
+			written := seen.Event.Resolution.Files
+			if written.FilesAt != "" {
+				t.Log("a resolution lists its files elsewhere, so its rewrites are not counted")
+			}
+			for _, file := range written.Files {
+				if file.Content == control.ContentData {
+					c.compacted += file.Bytes
+				}
 			}
 		}
 		for _, seen := range rig.Events[*control.Rewritten](events, since) {
