@@ -66,6 +66,9 @@ func (f *File) Size() int64 {
 // Held is the memory of the open row group.
 func (f *File) Held() int64 { return f.sumOpen((*chunk).size) }
 
+// Rows counts the rows that have been added, those of the open row group too.
+func (f *File) Rows() int64 { return f.rows + int64(f.openRows) }
+
 func (f *File) sumOpen(of func(*chunk) int64) (sum int64) {
 	for i := range f.open {
 		sum += of(&f.open[i])

@@ -29,11 +29,9 @@ const (
 	// A file counts as at least an eighth of its size, since its deleted rows must be read too.
 	readDivisor = 8
 
-	// A keyed table's next commit waits until a task's outputs are indexed, and that takes up to half a second for
-	// leastKeyedRows. Each of its files may cost a delete file in every commit, so a large table has larger tasks: it
-	// is cut into keyedParts.
-	leastKeyedRows = 1 << 20
-	keyedParts     = 32
+	// Each file of a keyed table may cost a delete file in every commit, so a large table has larger tasks than
+	// [ledger.KeyedFileRows]: it is cut into keyedParts.
+	keyedParts = 32
 
 	maxGroupFiles = 1000
 	maxTaskGroups = 100
@@ -114,7 +112,7 @@ func keyedTargetRows(files []dataFile) int64 {
 	for _, file := range files {
 		live += file.liveRows()
 	}
-	return max(leastKeyedRows, live/keyedParts)
+	return max(ledger.KeyedFileRows, live/keyedParts)
 }
 
 func (p planner) fits(s size) bool {

@@ -272,7 +272,7 @@ func TestWhenAFileIsRewrittenForItsDeletedRows(t *testing.T) {
 
 func TestAKeyedTablesNewestFileSharesNoTaskWithOldOnes(t *testing.T) {
 	m := &keyedModel{model: newModel(512 << 20)}
-	m.targetRows, m.request.Tasks = leastKeyedRows, 5
+	m.targetRows, m.request.Tasks = ledger.KeyedFileRows, 5
 	m.addLive(1000, 500)
 	m.now = m.now.Add(time.Minute)
 	m.addLive(10, 1)

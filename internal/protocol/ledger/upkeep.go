@@ -22,6 +22,10 @@ type Upkeep struct {
 // fast costs much less to rewrite a little later.
 const YoungAge = 30 * time.Second
 
+// KeyedFileRows is about the most rows that a worker writes to one file of a keyed table. A compaction rewrites whole
+// files, and the table's next commit waits until the outputs are indexed, which takes half a second for that many.
+const KeyedFileRows = 1 << 20
+
 // PlanRequest says which compaction tasks are wanted of a table.
 type PlanRequest struct {
 	// Tasks is the most tasks to plan.

@@ -7,6 +7,7 @@ import (
 	"github.com/icefence/icefence/internal/budget"
 	"github.com/icefence/icefence/internal/datafile"
 	"github.com/icefence/icefence/internal/fileset"
+	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/record/partition"
 )
 
@@ -33,7 +34,8 @@ func (f *dataFile) add(g group, last bool) error {
 	if err := f.encode(g, last); err != nil {
 		return f.file.Explain(err)
 	}
-	if last || f.file.Size() >= g.format.FileBytes {
+	hasEnoughRows := f.files.Summary.Key != nil && f.file.Rows() >= ledger.KeyedFileRows
+	if last || hasEnoughRows || f.file.Size() >= g.format.FileBytes {
 		return f.finish()
 	}
 	return nil

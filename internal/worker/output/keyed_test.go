@@ -10,6 +10,7 @@ import (
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/protocol/keyed"
+	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/record/pipeline"
 	"github.com/icefence/icefence/internal/record/spec"
 	"github.com/icefence/icefence/internal/worker/sink"
@@ -382,7 +383,7 @@ func TestATableThatCannotBeKeyedStopsTheTopic(t *testing.T) {
 			p.Key = nil
 		},
 		"cannot take a keyed table's deletes": func(r *rig, _ *spec.Pipeline) { r.catalog.put(deletes, plain, nil) },
-		`order names "revision"`:               func(_ *rig, p *spec.Pipeline) { p.Order = "revision" },
+		`order names "revision"`:              func(_ *rig, p *spec.Pipeline) { p.Order = "revision" },
 		"has no order":                        func(_ *rig, p *spec.Pipeline) { p.Order = "ok" },
 	} {
 		r := newRig(t, keyedBy("id"))
@@ -468,6 +469,25 @@ func TestATombstoneReachesTheTableThatItsKeyNames(t *testing.T) {
 		got = append(got, fmt.Sprint(summary.Table, " ", summary.Rows, " ", summary.FileCount))
 	}
 	wantTexts(t, got, "db.a 1 2", "db.a_dead_letters 0 1", "db_deletes.a 1 1", "db_deletes.a_dead_letters 1 1")
+}
+
+func TestAKeyedTablesFilesAreShortEnoughToIndexQuickly(t *testing.T) {
+	const batches, each = 80, 25_000
+	r := newRig(t, keyedBy("id"))
+	r.send(`=> {"id":0}`)
+	batch := r.keyedBatch(slices.Repeat([]string{`=> {"id":7}`}, each)...)
+	for range batches {
+		if outcome := r.Take([]pipeline.Batch{batch})[0]; outcome.Err != nil || outcome.Taken != each {
+			t.Fatalf("got %+v", outcome)
+		}
+	}
+	table := r.flush().Tables[0]
+	for _, file := range table.Files {
+		if file.Rows > ledger.KeyedFileRows*3/2 {
+			t.Errorf("a file has %d of the %d rows", file.Rows, table.Rows)
+		}
+	}
+	equal(t, "rows", table.Rows, batches*each+1)
 }
 
 func TestAllCoresShareOneKeyFile(t *testing.T) {
