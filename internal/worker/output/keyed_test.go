@@ -487,7 +487,7 @@ func TestAKeyedTablesFilesAreShortEnoughToIndexQuickly(t *testing.T) {
 			t.Errorf("a file has %d of the %d rows", file.Rows, table.Rows)
 		}
 	}
-	equal(t, "rows", table.Rows, batches*each+1)
+	equal(t, "rows", table.Rows, batches*each)
 }
 
 func TestAllCoresShareOneKeyFile(t *testing.T) {
