@@ -109,7 +109,7 @@ func TestRecordsNameTheirTablesUpToTheLimitAndTheListedReplayMendsTheRest(t *tes
 	g.cli(0, "verify")
 	g.wantText(g.cli(0, "audit"), "ev.a:", "ev.c:", "icefence.g_dead_letters:")
 	// The rules are now those that the range was read under, and still an unrouted record may belong anywhere.
-	g.wantText(g.cli(0, strings.Fields(groups[1].Replay)[1:]...), "ev.b, ev.b_dead_letters, ev.c")
+	g.wantText(g.cli(0, strings.Fields(groups[1].Replay)[1:]...), "ev.a, ev.a_dead_letters, ev.b, ev.c")
 	g.wantText(g.cli(1, "verify", "--drop-if", "false"), "table ev.a differs from topic in at 1 offset")
 }
 
