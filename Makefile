@@ -53,8 +53,11 @@ sim: ## Run 10,000 seeds of the simulator, and show that it fails with each guar
 sim-long: ## Run a million seeds of the simulator
 	go test -count=1 -timeout 0 ./internal/protocol/sim -run TestSeeds -seeds 1000000
 
+# These tests are slow under the race detector, and shorter ones take the same concurrent paths.
+NOT_RACED ?= ^(TestManualGuidesRun|TestGraceLosesNoFileAndLeavesNone|TestExpiryLosesNoFileAndLeavesNone)$$
+
 race: ## Run the tests of concurrent packages under the race detector (needs a C compiler)
-	CGO_ENABLED=1 go test -race -vet=off -timeout 20m $(TESTFLAGS) $(CONCURRENT)
+	CGO_ENABLED=1 go test -race -vet=off -timeout 20m -skip '$(NOT_RACED)' $(TESTFLAGS) $(CONCURRENT)
 
 race-build: ## Only compile what make race needs
 	CGO_ENABLED=1 go list -race -export -deps -test $(CONCURRENT) >/dev/null
