@@ -34,7 +34,10 @@ type term struct {
 	phase phase
 	epoch int64
 	// failure ends the term once the current input has been handled.
-	failure      error
+	failure error
+	// outranked is set if an earlier event has our epoch or a higher one, as after the offsets were lost.
+	// The term still reads up to its own elected event, so that the next term's epoch is above all the earlier ones.
+	outranked    error
 	resigned     bool
 	servingSince time.Time
 
@@ -146,14 +149,19 @@ func (t *term) onCoordinatorEvent(offset int64, event control.Event, author cont
 	_, elected := event.(*control.Elected)
 	switch {
 	case author == t.author():
-		if elected && t.phase == reading {
+		if elected && t.phase == reading && t.outranked != nil {
+			t.fail(t.outranked)
+		} else if elected && t.phase == reading {
 			t.finishReading()
 		}
 		if heartbeat, isHeartbeat := event.(*control.Heartbeat); isHeartbeat {
 			t.control.readThrough = time.UnixMilli(heartbeat.AtMs)
 		}
 	case author.Epoch >= t.epoch || (elected && t.phase > reading):
-		t.fail(fmt.Errorf("%w: %.100s holds epoch %d", errSuperseded, author.Coordinator, author.Epoch))
+		t.outranked = fmt.Errorf("%w: %.100s holds epoch %d", errSuperseded, author.Coordinator, author.Epoch)
+		if t.phase > reading {
+			t.fail(t.outranked)
+		}
 	case t.phase == reading:
 		t.recall(offset, event)
 	}

@@ -157,6 +157,23 @@ func TestFirstStartWaitsToLearnWhereLatestIs(t *testing.T) {
 	s.wantRows("a", 0)
 }
 
+func TestLostOffsetsCostOneWaitHoweverManyLeadersCameBefore(t *testing.T) {
+	s := newScene(t, topics(topicSetup{"orders", 1, []string{"a"}}))
+	s.startWorker()
+	for range 8 {
+		s.takeOver()
+	}
+	s.fill(3)
+	s.catchUp()
+	s.broker.loseOffsets(false)
+	s.broker.controlOffset = nil
+	s.takeOver()
+	s.fill(2)
+	s.catchUp()
+	s.wantRows("a", 5)
+	within(t, "failed terms", s.logged(round.Fenced), 0, 1)
+}
+
 func TestRetentionPastALostFirstDecisionIsNotTakenForARollback(t *testing.T) {
 	s := newScene(t, topics(topicSetup{"orders", 1, []string{"a"}}))
 	s.lead()
