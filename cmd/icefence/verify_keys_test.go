@@ -21,6 +21,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/icefence/icefence/internal/kafkatest"
 )
 
 const verifyKeysPlain = `Keys of table shop.users (snapshot ID), by id
@@ -97,13 +99,8 @@ func testVerifyKeys(t *testing.T, settings, version string) {
 			t.Fatal(err)
 		}
 	}
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(2, "users"))
-	check(err)
-	defer cluster.Close()
-	producer, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	check(err)
-	defer producer.Close()
+	cluster := kafkatest.Start(t, kfake.SeedTopics(2, "users"))
+	producer := kafkatest.Client(t, cluster.ListenAddrs())
 	mirror, sentAt := strings.Contains(settings, "mirror"), time.Now().UTC().Truncate(time.Second)
 	send := func(partition int32, op string, ids ...string) {
 		for _, id := range ids {

@@ -15,6 +15,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/icefence/icefence/internal/kafkatest"
 )
 
 const verifyPlain = `Group sink at TIME: offsets below the frontier
@@ -80,13 +82,8 @@ func TestVerifyOutput(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(2, "clicks"))
-	check(err)
-	defer cluster.Close()
-	producer, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	check(err)
-	defer producer.Close()
+	cluster := kafkatest.Start(t, kfake.SeedTopics(2, "clicks"))
+	producer := kafkatest.Client(t, cluster.ListenAddrs())
 	for id := range int32(10) {
 		record := &kgo.Record{Topic: "clicks", Partition: id / 5}
 		if id%5 < 4 {

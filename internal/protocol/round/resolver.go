@@ -45,9 +45,14 @@ func (t *term) offerHelper(worker string) {
 	}
 }
 
+// mayResolve reports whether a worker may keep the tables that it resolves.
+func (t *term) mayResolve(worker string) bool {
+	return t.health.Holds(worker) || worker == t.resolvers.helper
+}
+
 func (t *term) hearResolver(worker string) {
 	rs := &t.resolvers
-	if !t.health.Holds(worker) && worker != rs.helper {
+	if !t.mayResolve(worker) {
 		return
 	}
 	if _, known := rs.heardAt[worker]; !known {
@@ -63,8 +68,7 @@ func (t *term) isSilentSince(at time.Time) bool {
 // giveUpIfSilent takes a worker out of every choice until it is heard again, if it has a task from that time and says
 // nothing of any task. A worker that is busy with other tables is not silent. The next round shows who is there.
 func (t *term) giveUpIfSilent(worker string, givenAt time.Time) {
-	isChosen := t.health.Holds(worker) || worker == t.resolvers.helper
-	if !isChosen || !t.isSilentSince(givenAt) || !t.isSilentSince(t.resolvers.heardAt[worker]) {
+	if !t.mayResolve(worker) || !t.isSilentSince(givenAt) || !t.isSilentSince(t.resolvers.heardAt[worker]) {
 		return
 	}
 	t.log(ResolverSilent, "worker", status.Name(worker))
@@ -91,7 +95,7 @@ func (t *term) candidates() []string {
 func (d *destination) reviewResolver() (lost bool) {
 	t, r := d.term, &d.resolver
 	failing := r.failures >= maxResolverFailures
-	if r.worker != "" && !failing && (t.health.Holds(r.worker) || r.worker == t.resolvers.helper) {
+	if r.worker != "" && !failing && t.mayResolve(r.worker) {
 		return false
 	}
 	lost, r.worker, r.failures = r.worker != "", "", 0
