@@ -20,6 +20,10 @@ type Report struct {
 	Records int64            `json:"records,omitempty"`
 	Misfits map[string]int64 `json:"misfits,omitempty"`
 	Unknown UnknownFields    `json:"unknown_fields,omitzero"`
+	// Rescued counts, by table and column, the values that were kept in `_rescued`.
+	Rescued map[string]map[string]int64 `json:"rescued,omitempty"`
+	// Widenings holds, by table, the changes of type that records call for: records in the ranges, or one that waits.
+	Widenings map[string][]TypeChange `json:"widenings,omitempty"`
 	// Settings and Features are as in an [Announce].
 	Settings string   `json:"settings,omitempty"`
 	Features []string `json:"features,omitempty"`
@@ -61,6 +65,8 @@ type TableFiles struct {
 	// Starts holds the table's ledger for each partition where the worker skipped to it.
 	// Elsewhere the table's rows start at the range's From.
 	Starts Offsets `json:"starts,omitempty"`
+	// RedrivenOnto is set if the rows were dead letters. In a keyed table they rank by their offsets.
+	RedrivenOnto *RedriveBase `json:"redriven_onto,omitempty"`
 
 	// Rows, Bytes and FileCount are totals over the files, wherever these are listed.
 	Rows      int64 `json:"rows"`

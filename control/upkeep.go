@@ -12,12 +12,20 @@ import (
 const FeatureRowFilter = "row_filter"
 
 // Features returns the entries of [Header.Requires] that this release knows.
-func Features() []string { return []string{FeatureRowFilter, FeatureKeyed} }
+func Features() []string {
+	return []string{FeatureRowFilter, FeatureKeyed, FeatureRetype, FeatureRedrive}
+}
 
 // Requires returns the features that a worker must have announced to get the task.
 func (t RewriteTask) Requires() []string {
-	if t.Filter != nil {
-		return []string{FeatureRowFilter} // Every worker that takes a filter also applies the inputs' deletes.
+	// Every worker that has one of these features also applies the inputs' deletes.
+	switch {
+	case t.Retype != nil || t.Reported != nil:
+		return []string{FeatureRetype}
+	case t.Redrive != nil:
+		return []string{FeatureRedrive}
+	case t.Filter != nil:
+		return []string{FeatureRowFilter}
 	}
 	for _, group := range t.Groups {
 		if slices.ContainsFunc(group.Inputs, func(input RewriteInput) bool { return input.Deletes != "" }) {
@@ -27,7 +35,8 @@ func (t RewriteTask) Requires() []string {
 	return nil
 }
 
-// RewriteTask asks for some data files of a table to be written again: to merge them, or to take rows out of them.
+// RewriteTask asks for some data files of a table to be written again: to merge them, to take rows out of them, or
+// to convert a column.
 type RewriteTask struct {
 	ID    string `json:"id"`
 	Table string `json:"table"`
@@ -38,6 +47,13 @@ type RewriteTask struct {
 	Filter     *RowFilter     `json:"filter,omitempty"`
 	// FileRows, if set, is the number of rows at which an output ends, even below the table's target size.
 	FileRows int64 `json:"file_rows,omitempty"`
+	// Retype gives the outputs that retype's new fields, beside the current ones.
+	Retype *Retype `json:"retype,omitempty"`
+	// Reported takes the place of Groups. It holds a report's files, which have no metrics here and are not in the table
+	// yet. The answer lists the same rows in files of the current schema, and the same key files.
+	Reported *TableFiles `json:"reported,omitempty"`
+	// Redrive says that the inputs hold dead letters. Those that now fit become rows of their tables, and are left out.
+	Redrive *Redrive `json:"redrive,omitempty"`
 }
 
 // RowFilter chooses the rows that a rewrite leaves out: the rows of Topic whose offset is at or above their partition's
@@ -102,7 +118,11 @@ type Rewritten struct {
 	Removed int64 `json:"removed,omitempty"`
 	// Unchanged holds the paths of the inputs in which the filter chose no row. They stay in the table.
 	Unchanged []string `json:"unchanged,omitempty"`
-	Error     string   `json:"error,omitempty"`
+	// Redriven answers a redrive. Removed then counts its dead letters too, and Unchanged is as for a filter.
+	Redriven *Redriven `json:"redriven,omitempty"`
+	Error    string    `json:"error,omitempty"`
+	// Lossy is the [TypeChange.Column] whose new type cannot hold a stored value, if Error is about that.
+	Lossy string `json:"lossy,omitempty"`
 	// Unread is the path of the input that Error is about, if any.
 	Unread string `json:"unread,omitempty"`
 	// Lasting says that the input is missing or cannot be copied, and that its store did not fail.

@@ -7,9 +7,6 @@ import (
 	"github.com/apache/iceberg-go/table"
 )
 
-// CreatedByKey is the property that marks the tables which icefence created, and maintains by default.
-const CreatedByKey = "icefence.created-by"
-
 // GroupBranch is a branch that a group has committed to.
 type GroupBranch struct {
 	Group, Branch string

@@ -17,6 +17,7 @@ import (
 	"github.com/icefence/icefence/internal/catalog/listing"
 	"github.com/icefence/icefence/internal/catalog/progress"
 	"github.com/icefence/icefence/internal/dest"
+	"github.com/icefence/icefence/internal/tablefmt"
 )
 
 // Tables is a catalog as one group's workers and commands see it.
@@ -49,7 +50,7 @@ func (t Tables) Create(ctx context.Context, name string, definition dest.Definit
 		table.MetadataDeleteAfterCommitEnabledKey: "true",
 	}
 	maps.Copy(properties, definition.Properties)
-	properties[progress.CreatedByKey] = t.Group
+	properties[tablefmt.CreatedByProperty] = t.Group
 	definition.Properties = properties
 	created, err := t.Catalog.Create(ctx, name, definition)
 	if err != nil {

@@ -6,8 +6,8 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/icefence/icefence/internal/catalog/progress"
 	"github.com/icefence/icefence/internal/record/spec"
+	"github.com/icefence/icefence/internal/tablefmt"
 )
 
 func TestAFileThatIsLiveTwiceIsNotMerged(t *testing.T) {
@@ -46,7 +46,7 @@ func TestATableThatItsCatalogLooksAfterIsLeftToIt(t *testing.T) {
 		"s3://1a2b--table-s3": true, "s3://b/__unitystorage/tables/1": true, "s3://b/t--table-s3": false,
 	} {
 		meta, err := table.NewMetadata(schema, iceberg.UnpartitionedSpec, table.UnsortedSortOrder, location,
-			iceberg.Properties{progress.CreatedByKey: "sink"})
+			iceberg.Properties{tablefmt.CreatedByProperty: "sink"})
 		if err != nil {
 			t.Fatal(err)
 		}

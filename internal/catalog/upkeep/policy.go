@@ -6,9 +6,9 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/icefence/icefence/internal/catalog/progress"
 	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/record/spec"
+	"github.com/icefence/icefence/internal/tablefmt"
 )
 
 const (
@@ -36,7 +36,7 @@ func policyOf(settings spec.Upkeep, meta table.Metadata) Policy {
 	properties := meta.Properties()
 	auto := settings.Enabled == spec.UpkeepAuto
 	switch {
-	case auto && properties[progress.CreatedByKey] == "" && !settings.Keyed:
+	case auto && properties[tablefmt.CreatedByProperty] == "" && !settings.Keyed:
 		return Policy{limits: []string{"icefence did not create the table; set upkeep.enabled to true"}}
 	case auto && isManaged(meta.Location()):
 		return Policy{

@@ -126,7 +126,10 @@ type Rewrote struct {
 	// Removed and Unchanged are as in [control.Rewritten].
 	Removed   int64
 	Unchanged []string
+	Redriven  *control.Redriven
 	Err       error
+	// Lossy is as in [control.Rewritten].
+	Lossy string
 	// Unread is the path of the input that Err is about, if any.
 	Unread string
 	// Lasting is as in [control.Rewritten].

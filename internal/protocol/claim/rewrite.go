@@ -55,9 +55,10 @@ func (c *Core) onRewrote(in Rewrote) {
 	event := &control.Rewritten{Sender: c.sender(), Task: in.Task}
 	if in.Err != nil {
 		event.Error, event.Unread = status.Sentence("%v", status.Public(in.Err)), in.Unread
-		event.Lasting = in.Lasting
+		event.Lasting, event.Lossy = in.Lasting, in.Lossy
 	} else {
 		event.Files, event.Removed, event.Unchanged = &in.Files, in.Removed, in.Unchanged
+		event.Redriven = in.Redriven
 	}
 	c.send(event.Sequence, event)
 }

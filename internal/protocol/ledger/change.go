@@ -82,7 +82,11 @@ type Step struct {
 	Filtered []Rewrite
 	// Gaps only stores the state, which names new gaps.
 	Gaps bool
-	// Rewrite replaces small files by large ones, and leaves the table's rows as they are.
+	// Job only stores the state, in which a job begins or ends, or a widening is refused.
+	Job    bool
+	Retype *RetypeStep
+	// Rewrite replaces a task's inputs by its outputs. The table's rows stay as they are, except that a redrive's task
+	// removes dead letters.
 	Rewrite *Rewrite
 	// Expire stores the state, and expires every snapshot that may go. Other commits expire snapshots in batches.
 	Expire bool
@@ -91,7 +95,8 @@ type Step struct {
 // Append adds one report's files.
 type Append struct {
 	Topic string
-	// Ranges are the offsets that the table had not seen before. They are never empty.
+	// Ranges are the offsets that the table had not seen before. They are empty only for redriven rows, which
+	// are alone in their change, and may lie below the ranges.
 	Ranges []control.Span
 	Files  control.TableFiles
 }

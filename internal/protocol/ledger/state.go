@@ -28,8 +28,12 @@ type State struct {
 	// orphans can be deleted.
 	CutoffMs int64 `json:"cutoff_ms,omitempty"`
 	// Key is set for a keyed table. It changes only while the table has no rows, and is never modified in place.
-	Key    *control.Key     `json:"key,omitempty"`
-	Topics map[string]Topic `json:"topics"`
+	Key *control.Key `json:"key,omitempty"`
+	// Job is set while a retype or a redrive is under way. Job, EndedJob and Widenings are never modified in place.
+	Job       *Job             `json:"job,omitempty"`
+	EndedJob  *EndedJob        `json:"ended_job,omitempty"`
+	Widenings []Widening       `json:"widenings,omitempty"`
+	Topics    map[string]Topic `json:"topics"`
 }
 
 // Topic is a table's progress in one topic.
@@ -59,6 +63,8 @@ type Topic struct {
 	// CaughtUpMs is set in a keyed table. The table has every record that the topic held at that time, unless it began
 	// or was replayed then.
 	CaughtUpMs int64 `json:"caught_up_ms,omitempty"`
+	// Redrives counts the commits that have added rows which were dead letters.
+	Redrives int64 `json:"redrives,omitempty"`
 	// Restarted is set once the table holds rows whose offsets now belong to other records.
 	Restarted bool `json:"restarted,omitempty"`
 	// Damaged marks a topic that still needs a move after the table was rolled back or replaced.
@@ -92,6 +98,10 @@ func (s State) Encode() string {
 	if s.Key != nil {
 		requires = append(requires, control.FeatureKeyed)
 	}
+	// A release that does not know jobs would forget this one half done.
+	if s.Job != nil {
+		requires = append(requires, s.Job.Feature())
+	}
 	return mustMarshal(storedState{Version: version, Requires: requires, State: s})
 }
 
@@ -100,7 +110,7 @@ func Decode(text string) (State, error) {
 	var stored storedState
 	err := json.Unmarshal([]byte(text), &stored)
 	stored.Requires = slices.DeleteFunc(stored.Requires, func(feature string) bool {
-		return feature == requiresGaps || feature == control.FeatureKeyed
+		return feature == requiresGaps || slices.Contains(control.Features(), feature)
 	})
 	switch {
 	case len(stored.Requires) > 0:

@@ -16,6 +16,8 @@ type Upkeep struct {
 	OrphanAge time.Duration
 	// PurgeInterval is how often to look for expired snapshots whose grace period is over. With 0, never.
 	PurgeInterval time.Duration
+	// WidenBytes is the most that a widening may rewrite unasked. It applies whether or not upkeep is enabled.
+	WidenBytes int64
 }
 
 // YoungAge is how long a new data file with many deleted rows may wait for its rewrite. A file that loses its rows that

@@ -62,23 +62,31 @@ const (
 	Purge
 	// Sweep purges, and then deletes the orphans that are older than the table's cut-off.
 	Sweep
+	// Prepare works out the retype that makes some changes of type.
+	Prepare
+	// PlanJob chooses the next files of a retype or a redrive.
+	PlanJob
 )
 
 // Call is work in the catalog that commits nothing. It may run beside the table's loads and commits.
 type Call struct {
 	Kind  CallKind
 	Table string
-	// Request is set for a plan.
+	// Request, Changes and Job are for Plan, Prepare and PlanJob.
 	Request ledger.PlanRequest
+	Changes []control.TypeChange
+	Job     ledger.JobPlanRequest
 }
 
 // Result is the outcome of a [Call].
 type Result struct {
 	Call
 	// Tasks come from a plan, and Orphans counts the files that a sweep deleted.
-	Tasks   []control.RewriteTask
-	Orphans int
-	Err     error
+	Tasks    []control.RewriteTask
+	Orphans  int
+	Prepared ledger.Prepared
+	JobPlan  ledger.JobPlan
+	Err      error
 }
 
 // Planner is the upkeep of all tables during one coordinator's term.

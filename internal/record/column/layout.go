@@ -52,6 +52,8 @@ type Node struct {
 
 	ID   int
 	Name string
+	// Key is the record's key that the column stands for. It differs from Name if that key could not name a column.
+	Key string
 	// Path is Iceberg's full name, such as "items.element.price".
 	Path string
 	Type iceberg.Type
@@ -127,8 +129,8 @@ func (l *Layout) addChildren(parent *Node, fields []iceberg.NestedField) error {
 
 func newNode(parent *Node, field iceberg.NestedField) *Node {
 	node := &Node{
-		ID: field.ID, Name: field.Name, Path: parent.PathOf(field.Name), Type: field.Type, Kind: KindOf(field.Type),
-		Required: field.Required, Parent: parent, Def: parent.Def, Rep: parent.Rep,
+		ID: field.ID, Name: field.Name, Key: field.Name, Path: parent.PathOf(field.Name), Type: field.Type,
+		Kind: KindOf(field.Type), Required: field.Required, Parent: parent, Def: parent.Def, Rep: parent.Rep,
 		hasDefault: field.WriteDefault != nil || field.InitialDefault != nil,
 	}
 	if parent.Kind != Struct {

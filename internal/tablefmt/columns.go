@@ -1,0 +1,139 @@
+package tablefmt
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/icefence/icefence/control"
+)
+
+const (
+	// ColumnsProperty is the table property that stores [Columns]. It changes only together with the schema, in a commit
+	// that asserts the schema's id.
+	ColumnsProperty = "icefence.columns"
+	// CreatedByProperty names the group that created the table. icefence maintains such a table by default.
+	CreatedByProperty = "icefence.created-by"
+	// RescuedColumn names the map of the values that fit no column, unless the table had a column of that name.
+	RescuedColumn = "_rescued"
+
+	columnsVersion = 1
+	// maxFieldID is far above the ids of any real table.
+	maxFieldID = 1 << 24
+)
+
+// Columns is what a table records about its fields.
+type Columns struct {
+	// Unrecorded is the last field id that icefence may have assigned before it recorded sources.
+	Unrecorded int
+	// Sources says, by field id, who chose each type. A field above Unrecorded that it lacks is a user's.
+	Sources map[int]control.TypeSource
+	// Rescued is the field id of the map of rescued values, or 0.
+	Rescued int
+	// Replaces maps the id of each field that a retype made to the id of the field whose place it took.
+	Replaces map[int]int
+}
+
+type storedColumns struct {
+	Version    int      `json:"version"`
+	Requires   []string `json:"requires,omitempty"`
+	Unrecorded int      `json:"unrecorded,omitempty"`
+	// Sources holds ranges of ids, each with its first and its last.
+	Sources  map[control.TypeSource][][2]int `json:"sources,omitempty"`
+	Rescued  int                             `json:"rescued,omitempty"`
+	Replaces map[int]int                     `json:"replaces,omitempty"`
+}
+
+// ColumnsOf reads a table's record. Its maps are the caller's, and are never nil.
+func ColumnsOf(properties map[string]string, lastFieldID int) (Columns, error) {
+	columns := Columns{Sources: map[int]control.TypeSource{}, Replaces: map[int]int{}}
+	text, recorded := properties[ColumnsProperty]
+	if !recorded {
+		if properties[CreatedByProperty] != "" {
+			columns.Unrecorded = lastFieldID
+		}
+		return columns, nil
+	}
+	var stored storedColumns
+	switch err := json.Unmarshal([]byte(text), &stored); {
+	case len(stored.Requires) > 0:
+		return Columns{}, fmt.Errorf("its property %s was written by a newer icefence and requires %.200q; "+
+			"upgrade this process", ColumnsProperty, stored.Requires)
+	case err != nil || stored.Version < 1:
+		return Columns{}, fmt.Errorf("its property %s is damaged (%.80q); restore it from an earlier metadata file",
+			ColumnsProperty, text)
+	}
+	columns.Unrecorded, columns.Rescued = stored.Unrecorded, stored.Rescued
+	maps.Copy(columns.Replaces, stored.Replaces)
+	for source, ranges := range stored.Sources {
+		for _, ids := range ranges {
+			for id := max(ids[0], 1); id <= min(ids[1], lastFieldID, maxFieldID); id++ {
+				columns.Sources[id] = source
+			}
+		}
+	}
+	return columns, nil
+}
+
+// Encode returns the value of [ColumnsProperty].
+func (c Columns) Encode() string {
+	stored := storedColumns{
+		Version: columnsVersion, Unrecorded: c.Unrecorded, Rescued: c.Rescued, Replaces: c.Replaces,
+		Sources: map[control.TypeSource][][2]int{},
+	}
+	for _, id := range slices.Sorted(maps.Keys(c.Sources)) {
+		ranges := stored.Sources[c.Sources[id]]
+		if last := len(ranges) - 1; last >= 0 && ranges[last][1] == id-1 {
+			ranges[last][1] = id
+		} else {
+			stored.Sources[c.Sources[id]] = append(ranges, [2]int{id, id})
+		}
+	}
+	text, _ := json.Marshal(stored) //nolint:errchkjson // It holds only plain data.
+	return string(text)
+}
+
+// Source says who chose a field's type. unrecorded is the answer for a field from before sources were recorded, which
+// only a pipeline's settings can give.
+func (c Columns) Source(fieldID int, unrecorded control.TypeSource) control.TypeSource {
+	if source, recorded := c.Sources[fieldID]; recorded {
+		return source
+	}
+	if fieldID <= c.Unrecorded {
+		return unrecorded
+	}
+	return control.Stated
+}
+
+// RescuedField returns a map of rescued values whose ids follow lastFieldID.
+func RescuedField(name string, lastFieldID int) iceberg.NestedField {
+	return iceberg.NestedField{
+		ID: lastFieldID + 1, Name: name, Doc: "The values that fit no column, as JSON text by their path",
+		Type: &iceberg.MapType{
+			KeyID: lastFieldID + 2, KeyType: iceberg.StringType{}, ValueID: lastFieldID + 3,
+			ValueType: iceberg.StringType{},
+		},
+	}
+}
+
+// FindRescued returns a schema's map of rescued values: the recorded field or one that it replaced, or else a map of
+// strings that has the usual name.
+func (c Columns) FindRescued(schema *iceberg.Schema) (iceberg.NestedField, bool) {
+	fields := schema.Fields()
+	for id, steps := c.Rescued, 0; id != 0 && steps <= len(c.Replaces); id, steps = c.Replaces[id], steps+1 {
+		if i := slices.IndexFunc(fields, func(field iceberg.NestedField) bool { return field.ID == id }); i >= 0 {
+			return fields[i], true
+		}
+	}
+	for _, field := range fields {
+		entries, isMap := field.Type.(*iceberg.MapType)
+		if field.Name == RescuedColumn && isMap && !field.Required &&
+			entries.KeyType.Equals(iceberg.StringType{}) && entries.ValueType.Equals(iceberg.StringType{}) {
+			return field, true
+		}
+	}
+	return iceberg.NestedField{}, false
+}
