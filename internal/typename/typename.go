@@ -1,4 +1,4 @@
-// Package typename reads Iceberg types as people write them in columns.types.
+// Package typename reads and writes Iceberg types as people spell them in columns.types.
 package typename
 
 import (
@@ -28,6 +28,7 @@ var primitives = []iceberg.Type{
 
 var (
 	decimalName = regexp.MustCompile(`^decimal\s*\(\s*(\d{1,3})\s*,\s*(\d{1,3})\s*\)$`)
+	quotedField = regexp.MustCompile("^\\s*`((?:[^`]|``)*)`\\s*:")
 	fixedName   = regexp.MustCompile(`^fixed\s*(?:\(\s*([1-9]\d{0,6})\s*\)|\[\s*([1-9]\d{0,6})\s*\])$`)
 )
 
@@ -65,11 +66,10 @@ func parseNested(word string, parts []string, depth int) (iceberg.Type, error) {
 	fields, seen := make([]iceberg.NestedField, len(parts)), map[string]bool{}
 	for i, part := range parts {
 		if word == "struct" {
-			name, typ, named := strings.Cut(part, ":")
-			name = strings.TrimSpace(name)
-			if !named || name == "" || strings.Contains(name, ".") || seen[strings.ToLower(name)] {
-				return nil, fmt.Errorf(
-					"%.60q is not a field of a struct; write name: type, with a name of its own that has no dot", part)
+			name, typ, named := cutName(part)
+			if !named || seen[strings.ToLower(name)] {
+				return nil, fmt.Errorf("%.60q is not a field of a struct; write name: type, with a name of its own, "+
+					"in backticks if it has a dot", part)
 			}
 			fields[i].Name, part, seen[strings.ToLower(name)] = name, typ, true
 		}
@@ -91,11 +91,24 @@ func parseNested(word string, parts []string, depth int) (iceberg.Type, error) {
 		word, len(fields))
 }
 
-// split cuts at the commas outside brackets.
+// cutName splits a struct's field into its name and its type.
+func cutName(field string) (name, typ string, ok bool) {
+	if match := quotedField.FindStringSubmatch(field); match != nil {
+		return strings.ReplaceAll(match[1], "``", "`"), field[len(match[0]):], true
+	}
+	name, typ, ok = strings.Cut(field, ":")
+	name = strings.TrimSpace(name)
+	return name, typ, ok && name != "" && !strings.ContainsAny(name, ".`")
+}
+
+// split cuts at the commas outside brackets and backticks.
 func split(text string) (parts []string) {
-	start, depth := 0, 0
+	start, depth, inName := 0, 0, false
 	for i, c := range text {
 		switch {
+		case c == '`':
+			inName = !inName
+		case inName:
 		case c == '<' || c == '(':
 			depth++
 		case c == '>' || c == ')':
