@@ -14,6 +14,7 @@ import (
 	"github.com/icefence/icefence/internal/catalog"
 	"github.com/icefence/icefence/internal/config"
 	"github.com/icefence/icefence/internal/render"
+	"github.com/icefence/icefence/internal/suggest"
 )
 
 const maxExampleWidth = 200
@@ -73,13 +74,13 @@ func (a *app) listDeadLetters(ctx context.Context, cfg *config.Config, lake *cat
 // replayCommand returns the command that replays a group. It omits --yes, so that the command first shows its plan.
 func (a *app) replayCommand(cfg *config.Config, group *letters.Group) string {
 	// A replay needs the routing rules, to include the other tables that the records may move to.
-	settings := "--config " + shellWord(cmp.Or(a.configFile, "FILE"))
+	settings := "--config " + suggest.ShellWord(cmp.Or(a.configFile, "FILE"))
 	if a.configFile == "" && group.Table != "" {
 		brokers, name := cmp.Or(strings.Join(cfg.Brokers, ","), "HOST:PORT"), cmp.Or(cfg.Group, "GROUP")
-		settings = fmt.Sprintf("--brokers %s --group %s %s", shellWord(brokers), shellWord(name), catalogFlags(cfg))
+		settings = fmt.Sprintf("--brokers %s --group %s %s", suggest.ShellWord(brokers), suggest.ShellWord(name), catalogFlags(cfg))
 	}
 	return fmt.Sprintf("icefence offsets replay %s --topic %s --table %s --from %s",
-		settings, shellWord(group.Topic), shellWord(cmp.Or(group.Table, group.StoredIn)),
+		settings, suggest.ShellWord(group.Topic), suggest.ShellWord(cmp.Or(group.Table, group.StoredIn)),
 		offsets.FormatOffsets(group.From))
 }
 

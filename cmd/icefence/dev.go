@@ -14,8 +14,8 @@ import (
 	"github.com/icefence/icefence/internal/auth"
 	"github.com/icefence/icefence/internal/config"
 	"github.com/icefence/icefence/internal/dev"
-	"github.com/icefence/icefence/internal/render"
 	"github.com/icefence/icefence/internal/service"
+	"github.com/icefence/icefence/internal/suggest"
 )
 
 const (
@@ -126,7 +126,7 @@ func (a *app) serveDev(
 		a.printHowToQuery(cfg, options.topic, true)
 		if url := s.PageURL(); url != "" && !a.json {
 			fmt.Fprintf(a.stdout, "Status page: %s\nOr in a terminal:\n  %s status --brokers %s --group %s\n\n",
-				url, programName(), cfg.Brokers[0], shellWord(cfg.Group))
+				url, programName(), cfg.Brokers[0], suggest.ShellWord(cfg.Group))
 		}
 		if err := feed(ctx); err != nil {
 			return err
@@ -181,13 +181,13 @@ func (a *app) printHowToQuery(cfg *config.Config, topic string, running bool) {
 	if pipeline, archived := cfg.ArchiveOf(topic); archived {
 		printFlow(pipeline.Archive.Of(topic))
 		fmt.Fprintf(a.stdout, "\nCheck the archive:\n  %s audit --archive %s\n\n",
-			programName(), shellWord(pipeline.Archive.URL))
+			programName(), suggest.ShellWord(pipeline.Archive.URL))
 		return
 	}
 	template := cfg.PipelinesOf(topic)[0].TemplateFor(topic)
 	table := template.String()
 	printFlow("table " + table)
-	flags := catalogFlags(cfg) + " --table " + shellWord(table)
+	flags := catalogFlags(cfg) + " --table " + suggest.ShellWord(table)
 	if len(template.Fields) > 0 {
 		flags += " --topic " + topic
 	}
@@ -206,7 +206,7 @@ func programName() string {
 	if strings.Contains(os.Args[0], "go-build") {
 		return "go run ./cmd/icefence"
 	}
-	return shellWord(os.Args[0])
+	return suggest.ShellWord(os.Args[0])
 }
 
 // catalogFlags leaves a catalog's URL out, since it may hold a secret.
@@ -214,12 +214,5 @@ func catalogFlags(cfg *config.Config) string {
 	if cfg.Dir == "" {
 		return "--catalog URL"
 	}
-	return "--dir " + shellWord(cfg.Dir)
-}
-
-func shellWord(text string) string {
-	if strings.Trim(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:") == "" {
-		return text
-	}
-	return "'" + strings.ReplaceAll(render.Escape(text), "'", `'\''`) + "'"
+	return "--dir " + suggest.ShellWord(cfg.Dir)
 }

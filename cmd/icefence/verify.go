@@ -19,6 +19,7 @@ import (
 	"github.com/icefence/icefence/internal/protocol/order"
 	"github.com/icefence/icefence/internal/render"
 	"github.com/icefence/icefence/internal/service"
+	"github.com/icefence/icefence/internal/suggest"
 	"github.com/icefence/icefence/internal/verify"
 	"github.com/icefence/icefence/internal/verify/archivecheck"
 	"github.com/icefence/icefence/internal/verify/keyfold"
@@ -209,5 +210,5 @@ func replayCommand(table, topic string, from control.Offsets) string {
 		return ""
 	}
 	return fmt.Sprintf("icefence offsets replay --table %s --topic %s --from %s",
-		shellWord(table), shellWord(topic), offsets.FormatOffsets(from))
+		suggest.ShellWord(table), suggest.ShellWord(topic), offsets.FormatOffsets(from))
 }
