@@ -3,7 +3,9 @@ package column
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -90,6 +92,24 @@ func (m *RecordError) Within(kept []byte) *RecordError {
 	}
 	return m
 }
+
+// namesColumn matches the ways in which messages name a column. Dead-letter tables keep messages, so a way may be added
+// but not removed. The name is a message's first quotation, or ends the message.
+var namesColumn = regexp.MustCompile(`^[^"]*\b(?:column|the map|unchanged value of) ("(?:[^"\\]|\\.)*")|` +
+	`\(field ("(?:[^"\\]|\\.)*")\)$`)
+
+// NamedIn returns the full name of the column that a record error's message is about, or "" if there is none.
+func NamedIn(message string) string {
+	found := namesColumn.FindStringSubmatch(message)
+	if found == nil {
+		return ""
+	}
+	name, _ := strconv.Unquote(found[1] + found[2])
+	return name
+}
+
+// Column is [NamedIn] of the error's message. It is never a part of the record, so anyone may see it.
+func (m *RecordError) Column() string { return NamedIn(m.bare) }
 
 func clip(message string) string {
 	if len(message) > maxMessageBytes {
