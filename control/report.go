@@ -22,6 +22,8 @@ type Report struct {
 	Unknown UnknownFields    `json:"unknown_fields,omitzero"`
 	// Rescued counts, by table and column, the values that were kept in `_rescued`.
 	Rescued map[string]map[string]int64 `json:"rescued,omitempty"`
+	// RescuedRecords counts the records that have such a value, unless a widening is to move it into its column.
+	RescuedRecords int64 `json:"rescued_records,omitempty"`
 	// Widenings holds, by table, the changes of type that records call for: records in the ranges, or one that waits.
 	Widenings map[string][]TypeChange `json:"widenings,omitempty"`
 	// Settings and Features are as in an [Announce].

@@ -224,6 +224,8 @@ func (w *worker) carryOut(effect claim.Effect) {
 		w.reader.Halt(effect)
 	case claim.Discard:
 		w.writers.of(effect.Topic).Discard(effect.Topic)
+	case claim.Refresh:
+		w.writers.tables.Refresh(effect.Table)
 	case claim.Cut:
 		w.writers.archives.Cut(effect.Topic, effect.Partition)
 	case claim.Release:

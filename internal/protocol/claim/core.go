@@ -181,6 +181,8 @@ func (c *Core) onEvent(event control.Event) {
 		c.onRewrite(event)
 	case *control.Resolve:
 		c.onResolve(event)
+	case *control.JobStatus:
+		c.onJobStatus(event)
 	case *control.Resume:
 		if topic := c.topics[event.Topic]; topic != nil && event.Answers.Worker == c.cfg.Name {
 			c.onResume(topic, event)

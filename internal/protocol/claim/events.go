@@ -11,6 +11,7 @@ var (
 	SentBack        = status.Info.Event("reading again from where the coordinator says")
 	TopicPaused     = status.Info.Event("a topic is paused; what was held of it will be read again")
 	TopicFailing    = status.Warn.Event("a topic is failing; will try again")
+	AwaitsWidening  = status.Info.Event("a record waits until its column has been widened")
 	TopicStopped    = status.Error.Event("stopped reading until an operator acts")
 	HeldBack        = status.Warn.Event(status.OtherRouting)
 	SendFailed      = status.Warn.Event("cannot write to the control topic; will try again")

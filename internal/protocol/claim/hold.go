@@ -18,6 +18,8 @@ type hold struct {
 	message  string
 	failures int
 	retryAt  time.Time
+	// awaited holds, by table, the widenings that a partition's next record waits for.
+	awaited map[string][]control.TypeChange
 }
 
 func (h hold) active(now time.Time) bool { return h.fault == Diverged || now.Before(h.retryAt) }
@@ -34,6 +36,7 @@ func (c *Core) onFaulted(in Faulted) {
 	c.halt(topic, []int32{in.Partition})
 	p := topic.partitions[in.Partition]
 	const held = "partition %d is held at offset %d: %v"
+	c.await(&p.hold, in.Widenings)
 	c.setBack(topic, &p.hold, in.Fault, status.Sentence(held, in.Partition, p.next, in.Err))
 	p.hold.message = status.Sentence(held, in.Partition, p.next, status.Public(in.Err))
 	if p.hold.stop() {
@@ -52,9 +55,12 @@ func (c *Core) onWriteFailed(topic *topic, cause error) {
 func (c *Core) setBack(topic *topic, h *hold, fault Fault, message string) {
 	h.fault, h.message, h.failures = fault, message, h.failures+1
 	h.retryAt = c.now.Add(min(250*time.Millisecond<<min(h.failures, 6), 10*time.Second))
-	if h.stop() {
+	switch {
+	case h.stop():
 		c.logRarely("stop "+topic.name, TopicStopped, "topic", topic.name, "error", message)
-	} else {
+	case len(h.awaited) > 0:
+		c.logRarely("widening "+topic.name, AwaitsWidening, "topic", topic.name, "reason", message)
+	default:
 		c.logRarely("fault "+topic.name, TopicFailing, "topic", topic.name, "error", message)
 	}
 }

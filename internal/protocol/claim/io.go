@@ -178,7 +178,12 @@ type Faulted struct {
 	Partition int32
 	Fault     Fault
 	Err       error
+	// Widenings holds, by table, the changes of type that the next record waits for, if it does.
+	Widenings map[string][]control.TypeChange
 }
+
+// Refresh says that a table's columns may have changed, so that the writer must describe the table again.
+type Refresh struct{ Table string }
 
 // Flush asks the writer to make durable everything that it has taken of a topic so far. The result is [Flushed];
 // results come in the order of their effects.
@@ -195,7 +200,11 @@ type Flushed struct {
 	Dropped      int64
 	RecordErrors map[string]int64
 	Unknown      control.UnknownFields
-	Err          error
+	// Rescued, RescuedRecords and Widenings are as in a [control.Report].
+	Rescued        map[string]map[string]int64
+	RescuedRecords int64
+	Widenings      map[string][]control.TypeChange
+	Err            error
 }
 
 // Discard asks the writer to forget what it holds of a topic.
@@ -228,6 +237,7 @@ func (Cut) effect()        {}
 func (Release) effect()    {}
 func (Rewrite) effect()    {}
 func (Abandon) effect()    {}
+func (Refresh) effect()    {}
 
 func (Resolve) effect()        {}
 func (AbandonResolve) effect() {}

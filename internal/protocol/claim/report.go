@@ -106,6 +106,7 @@ func (c *Core) onFlushed(in Flushed) {
 	report := &control.Report{
 		Sender: c.sender(), Round: f.round, Topic: topic.name, TopicID: topic.id, Generation: topic.generation,
 		Ranges: f.ranges, Records: f.records, Dropped: in.Dropped, Misfits: in.RecordErrors, Unknown: in.Unknown,
+		Rescued: in.Rescued, RescuedRecords: in.RescuedRecords, Widenings: topic.withAwaited(in.Widenings),
 		Routing: settings.Routing, Settings: settings.Hash, Features: c.cfg.Features, Problem: c.problem(topic),
 	}
 	for _, files := range in.Tables {

@@ -35,6 +35,8 @@ type call struct {
 	// collected is set once [catalog.collect] has seen the call end, and told is set once the call's error has been
 	// returned for a record.
 	collected, told bool
+	// outdated says that the table has changed since the call began.
+	outdated bool
 
 	// The fields below may be read once done is closed. refresh says that an older description can be used if the call
 	// fails.

@@ -51,6 +51,16 @@ func (c *catalog) isCurrent(d *description) bool {
 	return d != nil && c.known[d.Name] == d && !c.writer.now().After(d.expires)
 }
 
+// expire ends a table's description, and the one that a running call may bring.
+func (c *catalog) expire(name string) {
+	if cached := c.known[name]; cached != nil {
+		cached.expires = c.writer.now().Add(-time.Nanosecond)
+	}
+	if running := c.calls[subject{table: name}]; running != nil {
+		running.outdated = true
+	}
+}
+
 // describe returns a table's description. It uses an expired description if the refresh fails or is overdue, or if
 // mayWait is false.
 func (c *catalog) describe(name string, mayWait bool) (*description, error) {
@@ -166,6 +176,9 @@ func (c *catalog) collect() {
 				found.expires = one.ended.Add(recheckAfter)
 			}
 			c.known[about.table] = found
+			if one.outdated {
+				c.expire(about.table)
+			}
 		case errors.Is(one.err, dest.ErrUnsupportedTable):
 			// An older description must not be used for an unsupported table.
 			delete(c.known, about.table)

@@ -9,6 +9,7 @@ package output
 import (
 	"maps"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -122,6 +123,16 @@ func (w *Writer) Discard(topic string) {
 	}
 	feeds := w.cfg.FeedsOf(topic)
 	maps.DeleteFunc(w.catalog.known, func(table string, _ *description) bool { return feeds(table) })
+}
+
+// Refresh makes the table's next record wait for a new description.
+func (w *Writer) Refresh(name string) {
+	w.catalog.expire(name)
+	for _, t := range w.topics {
+		if slices.ContainsFunc(t.tables, func(table *table) bool { return table.name == name }) {
+			t.refreshedAt = time.Time{}
+		}
+	}
 }
 
 // Held implements [sink.Writer].
