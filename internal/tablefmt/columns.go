@@ -35,6 +35,16 @@ type Columns struct {
 	Rescued int
 	// Replaces maps the id of each field that a retype made to the id of the field whose place it took.
 	Replaces map[int]int
+	// Conversions has, for the keys of Replaces, what it takes to convert a file that was written before the retype.
+	Conversions map[int]Conversion
+}
+
+// Conversion says how a retype made a field's values.
+type Conversion struct {
+	// SchemaID names a schema that has the replaced field as it last was.
+	SchemaID int `json:"schema_id"`
+	// Unit is as in [control.TypeChange].
+	Unit string `json:"unit,omitempty"`
 }
 
 type storedColumns struct {
@@ -42,14 +52,17 @@ type storedColumns struct {
 	Requires   []string `json:"requires,omitempty"`
 	Unrecorded int      `json:"unrecorded,omitempty"`
 	// Sources holds ranges of ids, each with its first and its last.
-	Sources  map[control.TypeSource][][2]int `json:"sources,omitempty"`
-	Rescued  int                             `json:"rescued,omitempty"`
-	Replaces map[int]int                     `json:"replaces,omitempty"`
+	Sources     map[control.TypeSource][][2]int `json:"sources,omitempty"`
+	Rescued     int                             `json:"rescued,omitempty"`
+	Replaces    map[int]int                     `json:"replaces,omitempty"`
+	Conversions map[int]Conversion              `json:"conversions,omitempty"`
 }
 
 // ColumnsOf reads a table's record. Its maps are the caller's, and are never nil.
 func ColumnsOf(properties map[string]string, lastFieldID int) (Columns, error) {
-	columns := Columns{Sources: map[int]control.TypeSource{}, Replaces: map[int]int{}}
+	columns := Columns{
+		Sources: map[int]control.TypeSource{}, Replaces: map[int]int{}, Conversions: map[int]Conversion{},
+	}
 	text, recorded := properties[ColumnsProperty]
 	if !recorded {
 		if properties[CreatedByProperty] != "" {
@@ -68,6 +81,7 @@ func ColumnsOf(properties map[string]string, lastFieldID int) (Columns, error) {
 	}
 	columns.Unrecorded, columns.Rescued = stored.Unrecorded, stored.Rescued
 	maps.Copy(columns.Replaces, stored.Replaces)
+	maps.Copy(columns.Conversions, stored.Conversions)
 	for source, ranges := range stored.Sources {
 		for _, ids := range ranges {
 			for id := max(ids[0], 1); id <= min(ids[1], lastFieldID, maxFieldID); id++ {
@@ -82,7 +96,7 @@ func ColumnsOf(properties map[string]string, lastFieldID int) (Columns, error) {
 func (c Columns) Encode() string {
 	stored := storedColumns{
 		Version: columnsVersion, Unrecorded: c.Unrecorded, Rescued: c.Rescued, Replaces: c.Replaces,
-		Sources: map[control.TypeSource][][2]int{},
+		Conversions: c.Conversions, Sources: map[control.TypeSource][][2]int{},
 	}
 	for _, id := range slices.Sorted(maps.Keys(c.Sources)) {
 		ranges := stored.Sources[c.Sources[id]]
