@@ -72,6 +72,8 @@ type Node struct {
 	Unit Unit
 	// Measure says how an integer column represents times.
 	Measure Measure
+	// FractionWidens says that a number spelled with a fraction or an exponent asks for another type, even if it fits.
+	FractionWidens bool
 	// Former maps a struct's former field names, case-folded, to the renamed fields. A dropped field's name maps to
 	// nil.
 	Former map[string]*Node
@@ -261,6 +263,9 @@ func (n *Node) Names() map[string]int {
 	}
 	return names
 }
+
+// IsWhole reports whether the column has one of the two types that inference gives to whole numbers.
+func (n *Node) IsWhole() bool { return n.Kind == Long || n.Kind == Decimal && n.Scale == 0 }
 
 // PathOf returns the full name of a child.
 func (n *Node) PathOf(name string) string {

@@ -13,6 +13,8 @@ type Counts struct {
 	// Dropped counts the records that a rule kept out of every table.
 	Dropped      int64
 	RecordErrors []RecordErrors
+	// Tables has the tables that rescued a value or raised a widening.
+	Tables []TableCounts
 	// incomplete counts the records that were kept without the fields that their schema lacks. unknown names some of
 	// those fields.
 	incomplete int64
@@ -36,13 +38,16 @@ func (p *Pipeline) Counts() *Counts { return &p.counts }
 
 // MoveTo adds the counts to sum, and empties them. An archive calls it for each record, so empty counts cost little.
 func (c *Counts) MoveTo(sum *Counts) {
-	if c.Dropped == 0 && c.incomplete == 0 && len(c.RecordErrors) == 0 {
+	if c.Dropped == 0 && c.incomplete == 0 && len(c.RecordErrors) == 0 && len(c.Tables) == 0 {
 		return
 	}
 	sum.Dropped += c.Dropped
 	sum.addUnknown(c.incomplete, c.unknown)
 	for _, errs := range c.RecordErrors {
 		sum.addRecordErrors(errs)
+	}
+	for _, table := range c.Tables {
+		sum.of(table.Table).add(table)
 	}
 	*c = Counts{}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
 	"github.com/icefence/icefence/internal/record/decode/json"
@@ -168,6 +169,9 @@ func (t *Table) setLedger(ledgers map[string]int64) {
 
 // Layout returns the layout of the staged rows. The pointer changes only when the table's shape does.
 func (t *Table) Layout() *column.Layout { return t.base.Layout }
+
+// Source says who chose the type of one of the columns of [Table.Layout].
+func (t *Table) Source(node *column.Node) control.TypeSource { return t.base.Source(node) }
 
 // Dropped names the columns that were dropped from the table, whose values are left out of its rows.
 func (t *Table) Dropped() []string { return t.base.Dropped }

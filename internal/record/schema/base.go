@@ -5,7 +5,9 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/record/column"
+	"github.com/icefence/icefence/internal/tablefmt"
 )
 
 // Rules say how a table's schema may change.
@@ -25,6 +27,10 @@ type Rules struct {
 	EntriesAsList bool
 	// StoresMeasures records an integer column's measure in the schema when the column first receives a time.
 	StoresMeasures bool
+	// Rescues says that a value which fits no column is kept in the row, and Widens that records may ask for a retype.
+	Rescues, Widens bool
+	// Unrecorded says who chose the types of the columns that icefence made before it recorded sources.
+	Unrecorded control.TypeSource
 }
 
 // Table is what a change needs to know of a table.
@@ -34,6 +40,11 @@ type Table struct {
 	Former      []*iceberg.Schema
 	LastFieldID int
 	Spec        iceberg.PartitionSpec
+	// Columns is what the table records of its fields. In the zero value, all types are stated.
+	Columns tablefmt.Columns
+	// Created says that icefence created the table. Refused has the widenings that must not be raised again.
+	Created bool
+	Refused []Refusal
 }
 
 // Base is a table's schema as the starting point of a change.
@@ -43,6 +54,11 @@ type Base struct {
 	// Dropped has the full names of the dropped columns, whose values are left out.
 	Dropped []string
 
+	// Rescued is the map of rescued values, or nil.
+	Rescued *column.Node
+
+	table       Table
+	pinned      map[*column.Node]bool
 	lastFieldID int
 	// taken holds folded full names. Iceberg refuses a schema in which "a.b" is both a field and a path,
 	// or is also the name of a partition field.
@@ -58,7 +74,7 @@ func NewBase(table Table, rules Rules) (*Base, error) {
 	}
 	base := &Base{
 		Layout: layout, Rules: rules, lastFieldID: table.LastFieldID, taken: map[string]bool{},
-		hints: map[*column.Node]*Hint{},
+		hints: map[*column.Node]*Hint{}, table: table, pinned: map[*column.Node]bool{},
 	}
 	past := history{}
 	for _, former := range slices.Backward(table.Former) {
@@ -68,6 +84,8 @@ func NewBase(table Table, rules Rules) (*Base, error) {
 	for _, field := range table.Spec.Fields() {
 		base.taken[column.Fold(field.Name)] = true
 	}
+	base.Rescued = base.findRescued()
+	base.bindSources()
 	return base, nil
 }
 

@@ -28,6 +28,15 @@ func (p *Plan) advice(f *field, v *decode.Value) string {
 	if advice := p.unitAdvice(f, path, v); advice != "" {
 		return advice
 	}
+	name := p.typeFor(f, v)
+	if strings.Contains(name, ",") {
+		name = `"` + name + `"`
+	}
+	return "a new column would take it with columns.types: {" + path + ": " + name + "}"
+}
+
+// typeFor names a type that takes a value which the column refused, and the column's other values too.
+func (p *Plan) typeFor(f *field, v *decode.Value) string {
 	isNumber := v.Kind >= decode.Int && v.Kind <= decode.Decimal
 	var candidates []iceberg.Type
 	switch {
@@ -40,17 +49,12 @@ func (p *Plan) advice(f *field, v *decode.Value) string {
 	case isNumber && f.Kind == column.Float:
 		candidates = []iceberg.Type{iceberg.Float64Type{}}
 	}
-	name := "string"
 	for _, typ := range candidates {
 		if p.takes(typ, column.NoUnit, v) {
-			name = typ.String()
-			if strings.Contains(name, ",") {
-				name = `"` + strings.ReplaceAll(name, " ", "") + `"`
-			}
-			break
+			return strings.ReplaceAll(typ.String(), " ", "")
 		}
 	}
-	return "a new column would take it with columns.types: {" + path + ": " + name + "}"
+	return "string"
 }
 
 // unitAdvice is for a number, bare or in a string, that a date or time column refused. It is empty if no unit helps.

@@ -5,6 +5,8 @@ package shape
 import (
 	"slices"
 
+	"github.com/apache/iceberg-go"
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
 	"github.com/icefence/icefence/internal/record/schema"
@@ -17,6 +19,9 @@ import (
 type Plan struct {
 	// Schemaless is for the next row.
 	Schemaless Schemaless
+	Rescue     Rescue
+	// Full says that the table gets no more columns, so that a field which has none is rescued.
+	Full bool
 
 	base    *schema.Base
 	options decode.Options
@@ -35,6 +40,18 @@ type Plan struct {
 	partial bool
 	// interpreted is the result of readSchemaless.
 	interpreted decode.Value
+	// byShortcut says that the row gives up at the first value that needs more than its column.
+	byShortcut bool
+
+	// positions has an entry for each level of repetition.
+	positions []position
+	rescued   rescues
+	// widenings starts with the standing ones, which writer schemas have raised.
+	widenings []control.TypeChange
+	standing  int
+	awaited   *column.RecordError
+	// trials has a column of each type that [Plan.takes] has tried.
+	trials map[iceberg.Type]*column.Buffer
 }
 
 // field is a node of the layout, with what the plan has learnt about the order of records' fields.
@@ -50,6 +67,17 @@ type field struct {
 	// spelling is the name as last seen. With first and follower, it predicts the next field and so saves a look-up.
 	spelling        string
 	first, follower *field
+
+	source              control.TypeSource
+	mayRescue, mayWiden bool
+	// widening is the latest one that was raised for the column, asked is its type, and refusal says why the table
+	// cannot have it. outgrown says that a writer schema has raised one.
+	widening control.TypeChange
+	asked    iceberg.Type
+	refusal  string
+	outgrown bool
+	// fits is for [Rescued.Fits].
+	fits string
 }
 
 // reserved and dropped are sentinels: reserved for the column that no record may fill, dropped for dropped columns.
@@ -57,7 +85,7 @@ var reserved, dropped = &field{}, &field{}
 
 // NewPlan compiles a plan.
 func NewPlan(base *schema.Base, options decode.Options) *Plan {
-	p := &Plan{base: base, options: options}
+	p := &Plan{base: base, options: options, trials: map[iceberg.Type]*column.Buffer{}}
 	p.root = p.compile(base.Layout.Root)
 	own := p.root.Follow(options.Reserved)
 	p.root.children = slices.DeleteFunc(p.root.children, func(child *field) bool { return child.Node == own })
@@ -72,6 +100,11 @@ func NewPlan(base *schema.Base, options decode.Options) *Plan {
 
 func (p *Plan) compile(node *column.Node) *field {
 	compiled := &field{Node: node, hint: p.base.HintOf(node)}
+	compiled.source, compiled.mayRescue = p.base.Source(node), p.base.MayRescue(node)
+	compiled.mayWiden = p.base.MayWiden(node)
+	if int(node.Rep) > len(p.positions) {
+		p.positions = append(p.positions, position{})
+	}
 	for _, child := range node.Children {
 		compiled.children = append(compiled.children, p.compile(child))
 	}
@@ -104,15 +137,22 @@ func (p *Plan) lookup(parent *field, name string) *field {
 func (p *Plan) Append(
 	rows *column.Buffer, row *decode.Value,
 ) (lack *schema.Sample, cells int, recordErr *column.RecordError) {
-	p.rows, p.cells, p.recordErr = rows, 0, nil
-	p.keys.Reset()
+	p.begin(rows)
 	lack = p.object(p.root, 0, row)
+	p.fail(p.awaited)
 	p.rows = nil
+	clear(p.positions)
 	if cap(p.scratch) > 64<<10 {
 		p.scratch, p.name = nil, decode.Value{}
 	}
 	p.Schemaless, p.interpreted.Bytes = Schemaless{}, nil
 	return lack, p.cells, p.recordErr
+}
+
+func (p *Plan) begin(rows *column.Buffer) {
+	p.rows, p.cells, p.recordErr, p.awaited, p.widenings = rows, 0, nil, nil, p.widenings[:p.standing]
+	p.keys.Reset()
+	p.rescued.reset()
 }
 
 // AppendSome is [Plan.Append] for only some of a row's columns. The caller reads their values, and rolls the row back.
@@ -132,7 +172,7 @@ func (p *Plan) fail(recordErr *column.RecordError) *schema.Sample {
 
 func (p *Plan) value(f *field, rep int16, v *decode.Value) *schema.Sample {
 	if p.Schemaless.active {
-		v = p.readSchemaless(f, v)
+		v = p.readSchemaless(f, rep, v)
 		if v == nil {
 			return nil
 		}
@@ -144,17 +184,22 @@ func (p *Plan) value(f *field, rep int16, v *decode.Value) *schema.Sample {
 		if reason := p.primitive(p.rows, f.Node, rep, v); reason != column.OK {
 			return p.widen(f, rep, v, reason)
 		}
+		if f.FractionWidens && v.Kind == decode.Number && !column.IsInteger(v.Bytes) {
+			p.raise(f, fraction)
+		}
 		return nil
 	case f.Kind == column.Struct && v.Kind != decode.List:
 		return p.object(f, rep, v)
-	case f.Kind == column.List && v.Kind == decode.List, f.Kind == column.Map:
+	case f.Kind == column.List && v.Kind == decode.List, f.Kind == column.Map && p.isMap(f, v):
 		return p.elements(f, rep, v)
+	case p.keeps(f) && hasType(v):
 	case p.infer(v, nil) == nil && p.recordErr == nil && p.rows.AppendNull(f.Node, rep) == column.OK:
 		// An empty container was NULL before its field had a column. It must stay NULL, or a replay would reject the
 		// record.
 		return nil
 	}
-	return p.refuse(f, column.WrongType, v)
+	p.refuse(f, rep, column.WrongType, v)
+	return nil
 }
 
 // object appends an Object, or a Map whose keys then serve as field names.
@@ -177,7 +222,9 @@ func (p *Plan) object(f *field, rep int16, v *decode.Value) (lack *schema.Sample
 			return p.fail(decode.ReservedKey(name))
 		case child == nil:
 			p.keys.PushName([]byte(name))
-			one = p.infer(member, f.hint.Field(name))
+			if !p.Full || !p.rescueMember(f, name, member) {
+				one = p.infer(member, f.hint.Field(name))
+			}
 		case child.seenIn == f.visit:
 			return p.fail(decode.DuplicateKey(child.Name))
 		default:
@@ -222,8 +269,9 @@ func (p *Plan) elements(f *field, rep int16, v *decode.Value) *schema.Sample {
 	if v.First == nil {
 		p.rows.AppendEmpty(f.Node, rep)
 	}
-	mark, lack := p.keys.Mark(), sampleMerger{}
-	for member := v.First; member != nil && p.recordErr == nil; member = member.Next {
+	mark, lack, at := p.keys.Mark(), sampleMerger{}, &p.positions[f.Rep]
+	*at = position{}
+	for member := v.First; member != nil && p.recordErr == nil; member, at.index = member.Next, at.index+1 {
 		p.cells += f.End - f.First
 		if p.cells > p.options.Cells {
 			return p.fail(p.options.TooManyCells())
@@ -235,7 +283,7 @@ func (p *Plan) elements(f *field, rep int16, v *decode.Value) *schema.Sample {
 		case v.Kind == decode.Object:
 			p.scratch = append(p.scratch[:0], member.Name...)
 			p.name.SetBytes(decode.Text, p.scratch)
-			p.name.Declared = v.Declared
+			p.name.Declared, at.member = v.Declared, member
 			one = p.entry(f, rep, &p.name, member, &lack)
 		case v.Kind == decode.Map:
 			one, member = p.entry(f, rep, member, member.Next, &lack), member.Next
@@ -271,6 +319,9 @@ func (p *Plan) entry(f *field, rep int16, key, value *decode.Value, lack *sample
 		return nil
 	}
 	p.keys.PushStored(p.rows, keyField.Node)
+	if key != &p.name {
+		p.positions[f.Rep].key = key
+	}
 	if lack.key == nil {
 		lack.key = keyLack
 	}

@@ -54,13 +54,19 @@ func (p *Plan) primitive(rows *column.Buffer, node *column.Node, rep int16, v *d
 
 // takes reports whether a column of a primitive type would take the value.
 func (p *Plan) takes(typ iceberg.Type, unit column.Unit, v *decode.Value) bool {
-	layout, err := column.NewLayout(iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "trial", Type: typ}))
-	if err != nil {
-		return false
+	rows := p.trials[typ]
+	if rows == nil {
+		layout, err := column.NewLayout(iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "trial", Type: typ}))
+		if err != nil || len(layout.Leaves) == 0 {
+			return false
+		}
+		rows = column.NewBuffer(layout)
+		p.trials[typ] = rows
 	}
-	layout.Leaves[0].Unit = unit
-	layout.Leaves[0].Measure = measureOf(v, unit)
-	return p.primitive(column.NewBuffer(layout), layout.Leaves[0], 0, v) == column.OK
+	defer rows.Rollback()
+	node := rows.Layout.Root.Children[0]
+	node.Unit, node.Measure = unit, measureOf(v, unit)
+	return p.primitive(rows, node, 0, v) == column.OK
 }
 
 // widen handles a value that its column refused. It asks for a wider column if one would accept the value.
@@ -81,7 +87,8 @@ func (p *Plan) widen(f *field, rep int16, v *decode.Value, reason column.Reason)
 			return &schema.Sample{Type: wider, Widens: true}
 		}
 	}
-	return p.refuse(f, reason, v)
+	p.refuse(f, rep, reason, v)
+	return nil
 }
 
 // respells reports whether v is declared as text, and would read back differently from the column if the column had
@@ -91,15 +98,13 @@ func (f *field) respells(typ iceberg.Type, v *decode.Value) bool {
 	return v.Declared && v.Kind == decode.Text && trial.Respells(v.Bytes, f.hint.Type(true) != nil)
 }
 
-func (p *Plan) refuse(f *field, reason column.Reason, v *decode.Value) *schema.Sample {
-	if p.recordErr != nil {
-		return nil
-	}
+// explain returns the record error of a value that its column refused.
+func (p *Plan) explain(f *field, reason column.Reason, v *decode.Value) *column.RecordError {
 	recordErr := f.Refuse(reason, shown(v))
 	if reason != column.MissingValue && f.Kind != column.Unsupported {
 		recordErr = column.RecordErrorf(reason, "%v; %s", recordErr, column.Public(p.advice(f, v)))
 	}
-	return p.fail(recordErr)
+	return recordErr
 }
 
 // shown spells a value for a message.

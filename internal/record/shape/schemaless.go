@@ -29,13 +29,13 @@ func (r *Rules) SchemalessOf(record *Record) Schemaless {
 	return Schemaless{active: true, decimals: r.decimals}
 }
 
-// readSchemaless returns the value that Debezium meant, given its column. It returns nil for a record error.
-func (p *Plan) readSchemaless(f *field, v *decode.Value) *decode.Value {
+// readSchemaless returns the value that Debezium meant, given its column. It returns nil if it has refused the value.
+func (p *Plan) readSchemaless(f *field, rep int16, v *decode.Value) *decode.Value {
 	switch {
 	case v.Type != nil: // The settings added this value.
 	case f.Kind == column.Decimal, f.Kind == column.Float, f.Kind == column.Double, f.Kind == column.Int,
 		f.Kind == column.Long:
-		return p.readDecimal(f, v)
+		return p.readDecimal(f, rep, v)
 	case f.Kind < column.Date || f.Kind > column.TimestampTzNs:
 	case v.Kind == decode.Text && f.Kind <= column.Time:
 		// Debezium's ISO dates and times end in a Z that means nothing.
@@ -57,7 +57,7 @@ func (p *Plan) readSchemaless(f *field, v *decode.Value) *decode.Value {
 
 // readDecimal reads a numeric column's value as debezium.decimals says. It never guesses, since "1234" is both a number
 // and base64.
-func (p *Plan) readDecimal(f *field, v *decode.Value) *decode.Value {
+func (p *Plan) readDecimal(f *field, rep int16, v *decode.Value) *decode.Value {
 	precise := p.Schemaless.decimals == spec.DecimalsPrecise
 	var advice string
 	switch {
@@ -84,6 +84,10 @@ func (p *Plan) readDecimal(f *field, v *decode.Value) *decode.Value {
 		return &p.interpreted
 	default:
 		advice = "that is no base64: set debezium.decimals to the connector's decimal.handling.mode"
+	}
+	if p.keeps(f) {
+		p.refuse(f, rep, column.WrongType, v)
+		return nil
 	}
 	p.fail(column.RecordErrorf(column.WrongType, "%v; %s", f.Refuse(column.WrongType, shown(v)), column.Public(advice)))
 	return nil

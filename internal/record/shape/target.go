@@ -10,6 +10,9 @@ import (
 // shortcutCells sends long lists down the general path, so that only that path has to enforce limits.
 const shortcutCells = 1 << 14
 
+// errNoShortcut ends a shortcut. The general path then handles the record, so no user sees it.
+var errNoShortcut = column.RecordErrorf(column.InternalError, "a value needs the general path")
+
 // Root returns what a [decode.Shortcut] is compiled for.
 func (p *Plan) Root() decode.Target { return &target{p, p.root} }
 
@@ -17,10 +20,11 @@ func (p *Plan) Root() decode.Target { return &target{p, p.root} }
 func (p *Plan) AppendBy(
 	shortcut decode.Shortcut, tree *decode.Tree, rows *column.Buffer, data []byte,
 ) (cells int, ok bool) {
-	p.rows, p.cells, p.recordErr = rows, 0, nil
-	p.keys.Reset()
+	p.begin(rows)
+	p.byShortcut = true
 	ok = shortcut.Append(tree, rows, data)
-	p.rows = nil
+	p.rows, p.byShortcut = nil, false
+	clear(p.positions)
 	return p.cells, ok && p.cells <= shortcutCells
 }
 

@@ -1,0 +1,115 @@
+package pipeline
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/status"
+	"github.com/icefence/icefence/internal/tablefmt"
+)
+
+// The most columns whose rescued values are counted apart, and the most widenings, for one table.
+const maxRescuedColumns, maxWidenings = 64, 64
+
+// TableCounts describes the values that one table's columns did not take.
+type TableCounts struct {
+	Table string
+	// Rescued has an entry for each column.
+	Rescued []Rescued
+	// Records counts the rows that have a rescued value which raised no widening.
+	Records int64
+	// Widenings has no repeats. One that finds it full is raised again by a later record.
+	Widenings []control.TypeChange
+}
+
+// Rescued counts the values that were rescued from one column, and says where the first was. It holds no value.
+type Rescued struct {
+	// Column is the column that refused the values, or the struct that has no field for them. Top-level fields with no
+	// column, and the columns past the bound on entries, count under the name of the map of rescued values.
+	Column string
+	// Type is the column's type, and Fits a type that takes such a value. Both are empty for fields with no column.
+	Type, Fits string
+	Count      int64
+	Partition  int32
+	Offset     int64
+}
+
+// WideningError says that a record waits until its table has been retyped. It is no [ErrStop].
+type WideningError struct {
+	Table   string
+	Changes []control.TypeChange
+	// record names the record's place.
+	record string
+}
+
+func (e *WideningError) Error() string {
+	changes := make([]string, len(e.Changes))
+	for i, change := range e.Changes {
+		changes[i] = fmt.Sprintf("%.200q to %.200s", change.Column, change.To)
+	}
+	return fmt.Sprintf("%s waits until table %s has been widened (%s), since dead-letters is stop",
+		e.record, e.Table, status.List(changes))
+}
+
+// of returns the entry of a table, which lasts until the next call.
+func (c *Counts) of(table string) *TableCounts {
+	i := slices.IndexFunc(c.Tables, func(counts TableCounts) bool { return counts.Table == table })
+	if i < 0 {
+		i, c.Tables = len(c.Tables), append(c.Tables, TableCounts{Table: table})
+	}
+	return &c.Tables[i]
+}
+
+func (c *TableCounts) add(more TableCounts) {
+	c.Records += more.Records
+	for _, rescued := range more.Rescued {
+		c.addRescued(rescued)
+	}
+	for _, change := range more.Widenings {
+		if len(c.Widenings) < maxWidenings && !slices.Contains(c.Widenings, change) {
+			c.Widenings = append(c.Widenings, change)
+		}
+	}
+}
+
+func (c *TableCounts) addRescued(more Rescued) {
+	switch i := slices.IndexFunc(c.Rescued, func(known Rescued) bool { return known.Column == more.Column }); {
+	case i >= 0:
+		c.Rescued[i].Count += more.Count
+	case len(c.Rescued) < maxRescuedColumns || more.Column == tablefmt.RescuedColumn:
+		c.Rescued = append(c.Rescued, more)
+	default:
+		more.Column, more.Type, more.Fits = tablefmt.RescuedColumn, "", ""
+		c.addRescued(more)
+	}
+}
+
+// RescuedByTable counts the rescued values by table and column, as a report does. It returns nil if there are none.
+func (c Counts) RescuedByTable() (counts map[string]map[string]int64) {
+	for _, table := range c.Tables {
+		for _, rescued := range table.Rescued {
+			if counts == nil {
+				counts = map[string]map[string]int64{}
+			}
+			if counts[table.Table] == nil {
+				counts[table.Table] = map[string]int64{}
+			}
+			counts[table.Table][rescued.Column] = rescued.Count
+		}
+	}
+	return counts
+}
+
+// WideningsByTable lists the widenings by table, as a report does. It returns nil if there are none.
+func (c Counts) WideningsByTable() (changes map[string][]control.TypeChange) {
+	for _, table := range c.Tables {
+		if len(table.Widenings) > 0 {
+			if changes == nil {
+				changes = map[string][]control.TypeChange{}
+			}
+			changes[table.Table] = table.Widenings
+		}
+	}
+	return changes
+}
