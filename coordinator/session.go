@@ -28,6 +28,7 @@ const (
 
 var maintenanceTimeouts = map[maintenance.CallKind]time.Duration{
 	maintenance.Plan: 10 * time.Minute, maintenance.Purge: 6 * time.Hour, maintenance.Sweep: 6 * time.Hour,
+	maintenance.Prepare: 10 * time.Minute, maintenance.PlanJob: 10 * time.Minute,
 }
 
 // session is one stretch of standing by, or one term. Each has its own channel, so that the core never sees
@@ -115,6 +116,10 @@ func (c *coordinator) maintain(ctx context.Context, call maintenance.Call) round
 	switch call.Kind {
 	case maintenance.Plan:
 		result.Tasks, result.Err = c.maintainer.Plan(ctx, call.Table, call.Request)
+	case maintenance.Prepare:
+		result.Prepared, result.Err = c.maintainer.Prepare(ctx, call.Table, call.Changes)
+	case maintenance.PlanJob:
+		result.JobPlan, result.Err = c.maintainer.PlanJob(ctx, call.Table, call.Job)
 	case maintenance.Purge:
 		result.Err = c.maintainer.Purge(ctx, call.Table)
 	case maintenance.Sweep:
@@ -132,7 +137,8 @@ func loadTimeoutOf(table string) time.Duration {
 
 func (c *coordinator) swapTimeout(swap round.Swap) time.Duration {
 	for _, step := range swap.Change.Steps {
-		if step.Publish != nil || step.Expire || step.Move != nil && step.Move.Kind == control.Replay {
+		if step.Publish != nil || step.Expire || step.Move != nil && step.Move.Kind == control.Replay ||
+			step.Retype != nil && step.Retype.Finish {
 			return maxCommitTimeout // Such steps make many requests to a store, each with its own timeout.
 		}
 	}

@@ -37,7 +37,7 @@ none of either, this command stands in, so give it the group's settings. --dry-r
 			if !dryRun {
 				needs |= config.NeedKafka
 			}
-			cfg, err := a.load(needs, map[string]string{"topic": upkeep.AnyTopic})
+			cfg, err := a.load(needs, map[string]string{"topic": admin.AnyTopic})
 			if err != nil {
 				return err
 			}

@@ -74,7 +74,8 @@ type Commit struct {
 	ValidThrough time.Time      `json:"valid_through,omitzero"`
 	Moves        []control.Move `json:"moves,omitempty"`
 	// Upkeep is set in a commit that changed no row: "compaction" merged files, and "tidy" only expired snapshots or
-	// moved the cut-off for orphans. Later releases may add values.
+	// moved the cut-off for orphans. "retype-begin", "retype-rewrite" and "retype-finish" are the steps of a retype,
+	// and "job" only stored the state of a retype or a redrive. Later releases may add values.
 	Upkeep string `json:"upkeep,omitempty"`
 	// Keyed says what the records of Ranges did to a keyed table.
 	Keyed *control.KeyCounts `json:"keyed,omitempty"`

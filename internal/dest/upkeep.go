@@ -13,6 +13,12 @@ type Maintainer interface {
 	// Plan chooses files to rewrite. It leaves each task's ID empty. No task is too large for a control event.
 	Plan(ctx context.Context, table string, request ledger.PlanRequest) ([]control.RewriteTask, error)
 
+	// Prepare works out the retype that makes some changes of type.
+	Prepare(ctx context.Context, table string, changes []control.TypeChange) (ledger.Prepared, error)
+
+	// PlanJob is Plan for a retype or a redrive. It wraps a [ledger.Refusal] if the job cannot go on as it is.
+	PlanJob(ctx context.Context, table string, request ledger.JobPlanRequest) (ledger.JobPlan, error)
+
 	// Purge deletes the files of the expired snapshots whose grace period is over.
 	Purge(ctx context.Context, table string) error
 

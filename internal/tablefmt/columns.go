@@ -35,6 +35,8 @@ type Columns struct {
 	Rescued int
 	// Replaces maps the id of each field that a retype made to the id of the field whose place it took.
 	Replaces map[int]int
+	// Reserved is like Replaces for the retypes that have begun and not finished. No current schema has those fields.
+	Reserved map[int]int
 	// Conversions has, for the keys of Replaces, what it takes to convert a file that was written before the retype.
 	Conversions map[int]Conversion
 }
@@ -55,6 +57,7 @@ type storedColumns struct {
 	Sources     map[control.TypeSource][][2]int `json:"sources,omitempty"`
 	Rescued     int                             `json:"rescued,omitempty"`
 	Replaces    map[int]int                     `json:"replaces,omitempty"`
+	Reserved    map[int]int                     `json:"reserved,omitempty"`
 	Conversions map[int]Conversion              `json:"conversions,omitempty"`
 }
 
@@ -62,6 +65,7 @@ type storedColumns struct {
 func ColumnsOf(properties map[string]string, lastFieldID int) (Columns, error) {
 	columns := Columns{
 		Sources: map[int]control.TypeSource{}, Replaces: map[int]int{}, Conversions: map[int]Conversion{},
+		Reserved: map[int]int{},
 	}
 	text, recorded := properties[ColumnsProperty]
 	if !recorded {
@@ -81,6 +85,7 @@ func ColumnsOf(properties map[string]string, lastFieldID int) (Columns, error) {
 	}
 	columns.Unrecorded, columns.Rescued = stored.Unrecorded, stored.Rescued
 	maps.Copy(columns.Replaces, stored.Replaces)
+	maps.Copy(columns.Reserved, stored.Reserved)
 	maps.Copy(columns.Conversions, stored.Conversions)
 	for source, ranges := range stored.Sources {
 		for _, ids := range ranges {
@@ -96,7 +101,7 @@ func ColumnsOf(properties map[string]string, lastFieldID int) (Columns, error) {
 func (c Columns) Encode() string {
 	stored := storedColumns{
 		Version: columnsVersion, Unrecorded: c.Unrecorded, Rescued: c.Rescued, Replaces: c.Replaces,
-		Conversions: c.Conversions, Sources: map[control.TypeSource][][2]int{},
+		Reserved: c.Reserved, Conversions: c.Conversions, Sources: map[control.TypeSource][][2]int{},
 	}
 	for _, id := range slices.Sorted(maps.Keys(c.Sources)) {
 		ranges := stored.Sources[c.Sources[id]]
@@ -122,6 +127,14 @@ func (c Columns) Source(fieldID int, unrecorded control.TypeSource) control.Type
 	return control.Stated
 }
 
+// Predecessors returns the fields whose place a field has taken, the latest first.
+func (c Columns) Predecessors(fieldID int) (ids []int) {
+	for id := c.Replaces[fieldID]; id != 0 && len(ids) < len(c.Replaces); id = c.Replaces[id] {
+		ids = append(ids, id)
+	}
+	return ids
+}
+
 // RescuedField returns a map of rescued values whose ids follow lastFieldID.
 func RescuedField(name string, lastFieldID int) iceberg.NestedField {
 	return iceberg.NestedField{
@@ -137,7 +150,7 @@ func RescuedField(name string, lastFieldID int) iceberg.NestedField {
 // strings that has the usual name.
 func (c Columns) FindRescued(schema *iceberg.Schema) (iceberg.NestedField, bool) {
 	fields := schema.Fields()
-	for id, steps := c.Rescued, 0; id != 0 && steps <= len(c.Replaces); id, steps = c.Replaces[id], steps+1 {
+	for _, id := range append([]int{c.Rescued}, c.Predecessors(c.Rescued)...) {
 		if i := slices.IndexFunc(fields, func(field iceberg.NestedField) bool { return field.ID == id }); i >= 0 {
 			return fields[i], true
 		}

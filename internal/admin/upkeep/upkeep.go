@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/google/uuid"
 
@@ -16,12 +15,7 @@ import (
 	"github.com/icefence/icefence/internal/dest"
 	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/protocol/order"
-	"github.com/icefence/icefence/internal/record/spec"
 )
-
-// AnyTopic is a placeholder for `topic`. It turns a table that is given alone into a pipeline, so that the upkeep
-// settings apply to it. [Run] replaces it with the topics in the table's ledger.
-const AnyTopic = "icefence.any-topic"
 
 // Result is what upkeep did to one table, or would do.
 type Result struct {
@@ -104,7 +98,7 @@ func Forecast(ctx context.Context, lake *catalog.Catalog, tables map[string]ledg
 // This process runs a coordinator if none leads, and merges the files if the group has no workers.
 func Run(
 	ctx context.Context, client admin.Client, lake *catalog.Catalog, tables map[string]ledger.Head, done func(Result),
-) (err error) {
+) error {
 	before := map[string]Size{}
 	for table := range tables {
 		stats, err := lake.UpkeepStats(ctx, table, false)
@@ -113,51 +107,26 @@ func Run(
 		}
 		before[table] = sizeOf(stats)
 	}
-	standIn := standInConfig(*client.Config, tables)
-	session, err := client.OpenSession(ctx, admin.StandIn{
-		Pipelines: standIn.Pipelines, Destination: lake.Destination(standIn), Maintainer: lake.Maintainer(),
+	return client.WithRewriter(ctx, lake, tables, func(session *admin.Session, worker string) error {
+		for table := range order.Of(tables) {
+			request := control.UpkeepRequest{ID: uuid.NewString(), Table: table, Worker: worker}
+			answer, err := session.Upkeep(ctx, request)
+			if err != nil {
+				return fmt.Errorf("stopped waiting for the upkeep of table %s, which is safe to repeat: %w", table, err)
+			}
+			stats, err := lake.UpkeepStats(ctx, table, false)
+			if err != nil {
+				return err
+			}
+			result := Result{
+				Table: table, Before: before[table], After: new(sizeOf(stats)),
+				Merged: answer.Merged, Written: answer.Written, Orphans: answer.Orphans, Error: answer.Error,
+			}
+			if stats.Enabled {
+				result.Notes = stats.Limits
+			}
+			done(result)
+		}
+		return nil
 	})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, session.Close()) }()
-	worker, err := session.StartRewriter(ctx, lake.Tables())
-	if err != nil {
-		return err
-	}
-	for table := range order.Of(tables) {
-		answer, err := session.Upkeep(ctx, control.UpkeepRequest{ID: uuid.NewString(), Table: table, Worker: worker})
-		if err != nil {
-			return fmt.Errorf("stopped waiting for the upkeep of table %s, which is safe to repeat: %w", table, err)
-		}
-		stats, err := lake.UpkeepStats(ctx, table, false)
-		if err != nil {
-			return err
-		}
-		result := Result{
-			Table: table, Before: before[table], After: new(sizeOf(stats)),
-			Merged: answer.Merged, Written: answer.Written, Orphans: answer.Orphans, Error: answer.Error,
-		}
-		if stats.Enabled {
-			result.Notes = stats.Limits
-		}
-		done(result)
-	}
-	return nil
-}
-
-// standInConfig keeps the pipelines that write tables. It resolves [AnyTopic], since the stand-in and the guard against
-// a connector's table need the real topics.
-func standInConfig(cfg config.Config, tables map[string]ledger.Head) *config.Config {
-	if slices.Contains(cfg.Topics(), AnyTopic) {
-		var topics []string
-		for _, head := range tables {
-			topics = append(topics, order.Keys(head.State.Topics)...)
-		}
-		slices.Sort(topics)
-		cfg.Pipelines = []spec.Pipeline{cfg.Pipelines[0]}
-		cfg.Pipelines[0].Topics = slices.Compact(topics)
-	}
-	cfg.Pipelines = slices.DeleteFunc(slices.Clone(cfg.Pipelines), spec.Pipeline.Archives)
-	return &cfg
 }

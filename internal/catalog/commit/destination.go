@@ -129,6 +129,10 @@ func (d Destination) Swap(ctx context.Context, name string, head ledger.Head, ch
 	if err != nil {
 		return fmt.Errorf("table %s: %w", name, err)
 	}
+	schemas, err := d.schemaChangeOf(ctx, base, change.Steps)
+	if err != nil {
+		return fmt.Errorf("table %s: %w", name, err)
+	}
 	commit := d.describe(change, head.Number+1)
 	files := newValidator(parent.Stores, parent.Meta, parent.Owner, base.cutoffMs)
 	var draft snapshot.Draft
@@ -148,14 +152,16 @@ func (d Destination) Swap(ctx context.Context, name string, head ledger.Head, ch
 		err = d.blameIfCurrent(ctx, base.table,
 			fmt.Errorf("its metadata names files that are gone, as that of an old backup may; "+
 				"restore newer metadata, or drop the table and replay it from earliest: %w", err))
-	case err != nil && commit.Upkeep == progress.Compaction:
+	case err != nil && len(change.Steps) == 1 && change.Steps[0].Rewrite != nil:
 		err = giveUp(err)
 	}
 	if err != nil {
 		return fmt.Errorf("table %s: %w", name, err)
 	}
 	d.Maintainer.WarnOfGrowth(name, base.view, commit.Number)
+	next.SchemaID = &schemas.currentID
 	requirements, updates := snapshot.Updates(base.view, next)
+	requirements, updates = append(requirements, schemas.requirements...), append(schemas.updates, updates...)
 	if len(draft.Deletes) > 0 && base.view.Version() < 3 {
 		requirements = append(requirements, sameFormatVersion(base.view))
 	}
@@ -195,7 +201,9 @@ func (d Destination) draftOf(
 				err = fmt.Errorf("remove the rows of topic %s for a replay: %w", step.Move.Topic, err)
 			}
 			return draft, err
-		case step.Move == nil && !step.Expire && !step.Gaps:
+		case step.Retype != nil:
+			draft.SameRows = step.Retype.Finish
+		case step.Move == nil && !step.Expire && !step.Gaps && !step.Job:
 			return snapshot.Draft{}, errors.New("the change has an empty step")
 		}
 	}
@@ -223,6 +231,14 @@ func (d Destination) describe(change ledger.Change, number int64) progress.Commi
 		switch {
 		case step.Move != nil:
 			commit.Moves = append(commit.Moves, *step.Move)
+		case step.Job:
+			commit.Upkeep = progress.Job
+		case step.Retype != nil && step.Retype.Finish:
+			commit.Upkeep = progress.RetypeFinish
+		case step.Retype != nil:
+			commit.Upkeep = progress.RetypeBegin
+		case step.Rewrite != nil && step.Rewrite.Task.Retype != nil:
+			commit.Upkeep = progress.RetypeRewrite
 		case step.Rewrite != nil:
 			commit.Upkeep = progress.Compaction
 		case step.Expire:

@@ -46,6 +46,8 @@ type validator struct {
 	vectors     map[vectorID]bool
 	// takesKeyFiles is set if the change has a resolution, which has applied the key files.
 	takesKeyFiles bool
+	// newFields holds the fields that a retype's outputs have besides those of their schema.
+	newFields []iceberg.NestedField
 }
 
 func newValidator(stores fileio.Stores, meta table.Metadata, owner filename.Owner, cutoffMs int64) *validator {
@@ -182,6 +184,9 @@ func (r *validator) dataFile(file control.File) (iceberg.DataFile, error) {
 		return nil, badFiles("%.300q has the unknown content %.40q", file.Path, file.Content)
 	}
 	found, err := r.layoutOf(file)
+	if err == nil {
+		err = found.outdated
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -199,6 +204,7 @@ func (r *validator) layoutOf(file control.File) (*layout, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%.300q: %w", file.Path, err)
 		}
+		found.outdated, found.newFields = r.checkCurrent(found.schema), r.newFields
 		r.layouts[id] = found
 	}
 	return r.layouts[id], nil

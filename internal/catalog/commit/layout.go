@@ -3,6 +3,7 @@ package commit
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/apache/iceberg-go"
@@ -23,6 +24,9 @@ type layout struct {
 	// written has the types of the partition values as the worker encoded them. stored has the types that the values
 	// have in a new manifest.
 	written, stored []iceberg.NestedField
+	// outdated says why the table takes no data file of the schema. newFields is as in a [validator].
+	outdated  error
+	newFields []iceberg.NestedField
 }
 
 func schemaByID(meta table.Metadata, id int) *iceberg.Schema {
@@ -92,7 +96,10 @@ func (l *layout) checkBounds(columns []control.ColumnStats) error {
 				continue
 			}
 			typ, found := l.schema.FindTypeByID(column.FieldID)
-			if !found {
+			isIt := func(field iceberg.NestedField) bool { return field.ID == column.FieldID }
+			if i := slices.IndexFunc(l.newFields, isIt); i >= 0 {
+				typ = l.newFields[i].Type
+			} else if !found {
 				return fmt.Errorf("it has a bound for field %d, which schema %d does not have",
 					column.FieldID, l.schema.ID)
 			}

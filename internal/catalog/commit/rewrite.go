@@ -40,7 +40,13 @@ var errMissingColumn = errors.New("its outputs lack a column")
 func (d Destination) draftOfCompaction(
 	ctx context.Context, base *version, files *validator, result ledger.Rewrite,
 ) (snapshot.Draft, error) {
-	outputs, err := files.outputsOf(ctx, result)
+	var outputs []iceberg.DataFile
+	var err error
+	if result.Task.Retype != nil {
+		outputs, err = files.outputsOfRetype(ctx, d.Group, result)
+	} else {
+		outputs, err = files.outputsOf(ctx, result)
+	}
 	if err != nil {
 		return snapshot.Draft{}, err
 	}
@@ -152,7 +158,10 @@ func checkRows(meta table.Metadata, inputs, outputs []iceberg.DataFile, removed 
 func (r *validator) outputsOf(ctx context.Context, result ledger.Rewrite) (outputs []iceberg.DataFile, _ error) {
 	clear(r.layouts)
 	for file, err := range r.dataFiles(ctx, result.Files) {
-		if err != nil {
+		// Only a report's files are converted. A rewrite's task is given out again.
+		if _, outdated := errors.AsType[*ledger.ConversionNeededError](err); outdated {
+			return nil, fmt.Errorf("%w: a retype has replaced one since they were written", errMissingColumn)
+		} else if err != nil {
 			return nil, err
 		}
 		if len(outputs) == maxOutputs {

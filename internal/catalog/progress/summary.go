@@ -56,6 +56,11 @@ type Commit struct {
 const (
 	Compaction = "compaction"
 	Expiry     = "tidy"
+	// Job only stores that a job has begun or ended, or that a widening was refused.
+	Job           = "job"
+	RetypeBegin   = "retype-begin"
+	RetypeRewrite = "retype-rewrite"
+	RetypeFinish  = "retype-finish"
 )
 
 // Range is the source offsets [From, To) that a commit took.

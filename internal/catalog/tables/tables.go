@@ -3,7 +3,6 @@ package tables
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -65,7 +64,7 @@ func (t Tables) Evolve(ctx context.Context, base dest.Table, schema *iceberg.Sch
 	if err != nil {
 		return dest.Table{}, err
 	}
-	updates, err := schemaUpdates(current.Metadata, schema)
+	_, updates, err := SetSchema(current.Metadata, schema)
 	if err != nil {
 		return dest.Table{}, fmt.Errorf("change the schema of table %s: %w", base.Name, err)
 	}
@@ -73,12 +72,7 @@ func (t Tables) Evolve(ctx context.Context, base dest.Table, schema *iceberg.Sch
 	if err != nil {
 		return dest.Table{}, err
 	}
-	evolved, err := t.Catalog.Commit(ctx, current, append(empty,
-		table.AssertCurrentSchemaID(base.Schema.ID),
-		// The schema id alone does not show a column that was added and then dropped, and that column's id must not be
-		// used again.
-		table.AssertLastAssignedFieldID(base.LastFieldID),
-	), updates)
+	evolved, err := t.Catalog.Commit(ctx, current, append(empty, SameSchema(current.Metadata)...), updates)
 	if err != nil {
 		// The error does not say whether the schema changed.
 		// If this change did land, the caller's next Describe finds it.
@@ -125,26 +119,6 @@ func (t Tables) loadUnchanged(ctx context.Context, base dest.Table) (backend.Tab
 		return backend.Table{}, fmt.Errorf("table %s: %w", base.Name, dest.ErrSchemaChanged)
 	}
 	return current, nil
-}
-
-func schemaUpdates(meta table.Metadata, schema *iceberg.Schema) ([]table.Update, error) {
-	id := 0
-	for _, known := range meta.Schemas() {
-		id = max(id, known.ID+1)
-	}
-	// A copy, since the library writes to the schema that it is given.
-	schema = iceberg.NewSchemaWithIdentifiers(id, schema.IdentifierFieldIDs, schema.Fields()...)
-	const lastAdded = -1
-	updates := []table.Update{table.NewAddSchemaUpdate(schema), table.NewSetCurrentSchemaUpdate(lastAdded)}
-	if mapping := meta.NameMapping(); mapping != nil {
-		text, err := json.Marshal(mergeMapping(mapping, schema.NameMapping()))
-		if err != nil {
-			return nil, err
-		}
-		updates = append(updates,
-			table.NewSetPropertiesUpdate(iceberg.Properties{table.DefaultNameMappingKey: string(text)}))
-	}
-	return updates, nil
 }
 
 func (t Tables) writable(loaded backend.Table) (dest.Table, error) {

@@ -19,6 +19,12 @@ import (
 	"github.com/icefence/icefence/internal/protocol/ledger"
 )
 
+// These choose the data files of an inventory: those that compaction takes, or those of any writer, size and spec.
+const (
+	compactedFiles = false
+	allFiles       = true
+)
+
 // inventory is what compaction knows of a table's current snapshot.
 type inventory struct {
 	// files and reserve hold the data files that may be rewritten. Plans take none from reserve.
@@ -54,35 +60,49 @@ func (m *Maintainer) plan(
 	if !policy.Compact || head == nil {
 		return nil, nil, nil
 	}
-	known, err := m.inventoryOf(ctx, name, stores, view, policy)
+	known, err := m.inventoryOf(ctx, name, stores, view, policy, compactedFiles)
 	if err != nil {
 		return nil, nil, err
 	}
+	p := m.plannerOf(policy, known, request)
+	return p.describe(name, view, p.plan(known.files)), known.files, nil
+}
+
+func (m *Maintainer) plannerOf(policy Policy, known *inventory, request ledger.PlanRequest) planner {
 	p := planner{targetBytes: policy.targetBytes, now: m.Now(), request: request}
 	if known.keyed {
 		p.targetRows = keyedTargetRows(known.files)
 	}
+	return p
+}
+
+// describe turns the groups of each task into a task on the current snapshot.
+func (p planner) describe(name string, view table.Metadata, planned [][]control.RewriteGroup) []control.RewriteTask {
 	var tasks []control.RewriteTask
-	for _, groups := range p.plan(known.files) {
+	for _, groups := range planned {
 		tasks = append(tasks, control.RewriteTask{
-			Table: name, UUID: view.TableUUID().String(), SnapshotID: head.SnapshotID, Groups: groups,
+			Table: name, UUID: view.TableUUID().String(), SnapshotID: view.CurrentSnapshot().SnapshotID, Groups: groups,
 			FileRows: p.targetRows,
 		})
 	}
-	return tasks, known.files, nil
+	return tasks
 }
 
 // inventoryOf needs a current snapshot. Without a key or a delete file, only the group's own small files matter, and a
 // bounded index of those is enough.
 func (m *Maintainer) inventoryOf(
-	ctx context.Context, name string, stores fileio.Stores, view table.Metadata, policy Policy,
+	ctx context.Context, name string, stores fileio.Stores, view table.Metadata, policy Policy, all bool,
 ) (*inventory, error) {
 	position, err := progress.Find(view, m.writer.Group)
 	if err != nil {
 		return nil, err
 	}
-	if state := position.Head(view); state.Key() != nil {
-		return m.listFiles(ctx, name, stores, view, true)
+	if state := position.Head(view); state.Key() != nil || all {
+		known, err := m.listFiles(ctx, name, stores, view, allFiles)
+		if err == nil {
+			known.keyed = state.Key() != nil
+		}
+		return known, err
 	}
 	head := view.CurrentSnapshot()
 	manifests, err := head.Manifests(stores.IO(ctx))
@@ -92,7 +112,7 @@ func (m *Maintainer) inventoryOf(
 	if slices.ContainsFunc(manifests, func(manifest iceberg.ManifestFile) bool {
 		return manifest.ManifestContent() == iceberg.ManifestContentDeletes
 	}) {
-		return m.listFiles(ctx, name, stores, view, false)
+		return m.listFiles(ctx, name, stores, view, compactedFiles)
 	}
 	index, err := m.indexFiles(ctx, name, stores, view, manifests, policy)
 	if err != nil {
@@ -101,18 +121,18 @@ func (m *Maintainer) inventoryOf(
 	return index.inventory(), nil
 }
 
-// listFiles takes the group's own files of the current spec. In a keyed table it takes all, since updates delete the
-// rows of any file. It leaves out the files that an equality delete or an unreadable delete file may apply to: a commit
-// could not count their deleted rows.
+// listFiles takes the group's own files of the current spec, or else all. A keyed table needs all, since updates delete
+// the rows of any file. It leaves out the files that an equality delete or an unreadable delete file may apply to: a
+// commit could not count their deleted rows.
 func (m *Maintainer) listFiles(
-	ctx context.Context, name string, stores fileio.Stores, view table.Metadata, keyed bool,
+	ctx context.Context, name string, stores fileio.Stores, view table.Metadata, all bool,
 ) (*inventory, error) {
 	listed, err := m.listings.List(ctx, stores, view, view.CurrentSnapshot().SnapshotID)
 	if err != nil {
 		return nil, err
 	}
 	live := listed.Files()
-	known := &inventory{copies: map[string]int{}, untouched: listed.Untouched, keyed: keyed, listing: listed}
+	known := &inventory{copies: map[string]int{}, untouched: listed.Untouched, listing: listed}
 	if known.spread, err = m.state(name).countSpread(ctx, stores, live); err != nil {
 		return nil, err
 	}
@@ -120,7 +140,7 @@ func (m *Maintainer) listFiles(
 	for _, file := range live {
 		known.copies[filename.Base(file.Path)]++
 		createdMs, ours := owner.CreatedMs(file.Path)
-		if file.HasEqualityDeletes || len(file.UnreadableDeletes) > 0 || !keyed && (!ours || file.SpecID != spec.ID()) {
+		if file.HasEqualityDeletes || len(file.UnreadableDeletes) > 0 || !all && (!ours || file.SpecID != spec.ID()) {
 			continue
 		}
 		values, _ := json.Marshal(file.Partition)
@@ -135,6 +155,14 @@ func (m *Maintainer) listFiles(
 	}
 	known.dropRepeated()
 	return known, nil
+}
+
+func (v *inventory) byPath() map[string]dataFile {
+	files := map[string]dataFile{}
+	for _, file := range slices.Concat(v.files, v.reserve) {
+		files[file.path] = file
+	}
+	return files
 }
 
 // dropRepeated leaves out the files that are live more than once.

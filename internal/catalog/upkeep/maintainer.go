@@ -15,6 +15,7 @@ import (
 	"github.com/icefence/icefence/internal/catalog/backend"
 	"github.com/icefence/icefence/internal/catalog/listing"
 	"github.com/icefence/icefence/internal/catalog/progress"
+	"github.com/icefence/icefence/internal/catalog/retyped"
 	"github.com/icefence/icefence/internal/filename"
 	"github.com/icefence/icefence/internal/record/spec"
 )
@@ -53,6 +54,7 @@ type tableState struct {
 	warned  map[string]time.Time
 	index   *fileIndex
 	spread  spreadDeletes
+	finder  *retyped.Finder
 }
 
 // New returns a maintainer. It starts no goroutine.

@@ -34,23 +34,24 @@ type Policy struct {
 
 func policyOf(settings spec.Upkeep, meta table.Metadata) Policy {
 	properties := meta.Properties()
-	auto := settings.Enabled == spec.UpkeepAuto
-	switch {
-	case auto && properties[tablefmt.CreatedByProperty] == "" && !settings.Keyed:
-		return Policy{limits: []string{"icefence did not create the table; set upkeep.enabled to true"}}
-	case auto && isManaged(meta.Location()):
-		return Policy{
-			limits: []string{"the catalog looks after this table itself; if it does not, set upkeep.enabled to true"},
-		}
-	case !auto && settings.Enabled != spec.UpkeepOn:
-		return Policy{limits: []string{"upkeep.enabled is false, or no pipeline writes the table"}}
-	}
-	p := Policy{Upkeep: ledger.Upkeep{Enabled: true}, settings: settings}
+	p := Policy{Upkeep: ledger.Upkeep{WidenBytes: settings.WidenBytes}}
 	p.targetBytes = properties.GetInt64(table.WriteTargetFileSizeBytesKey, 0)
 	if p.targetBytes <= 0 {
 		p.targetBytes = table.WriteTargetFileSizeBytesDefault
 	}
 	p.targetBytes = min(p.targetBytes, maxTargetBytes)
+	switch auto := settings.Enabled == spec.UpkeepAuto; {
+	case auto && properties[tablefmt.CreatedByProperty] == "" && !settings.Keyed:
+		p.limits = []string{"icefence did not create the table; set upkeep.enabled to true"}
+	case auto && isManaged(meta.Location()):
+		p.limits = []string{"the catalog looks after this table itself; if it does not, set upkeep.enabled to true"}
+	case !auto && settings.Enabled != spec.UpkeepOn:
+		p.limits = []string{"upkeep.enabled is false, or no pipeline writes the table"}
+	}
+	if len(p.limits) > 0 {
+		return p
+	}
+	p.Enabled, p.settings = true, settings
 	p.Compact = settings.Compact
 	if !p.Compact {
 		p.limits = append(p.limits, "no files are merged, since upkeep.compact is false")

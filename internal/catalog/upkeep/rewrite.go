@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -46,15 +45,16 @@ func (m *Maintainer) Replace(
 	outputs []iceberg.DataFile,
 ) (*Replacement, error) {
 	policy, task := m.Policy(name, view), result.Task
+	ofJob := task.Retype != nil || task.Redrive != nil
 	switch {
-	case !policy.Compact:
+	case !policy.Compact && !ofJob:
 		return nil, errors.New(strings.Join(policy.limits, "; "))
 	case task.UUID != view.TableUUID().String():
 		return nil, fmt.Errorf("it was planned for the table with UUID %.40q", task.UUID)
 	case view.CurrentSnapshot() == nil:
 		return nil, errors.New("the table is empty")
 	}
-	known, err := m.inventoryOf(ctx, name, stores, view, policy)
+	known, err := m.inventoryOf(ctx, name, stores, view, policy, ofJob)
 	if err != nil {
 		return nil, err
 	}
@@ -103,10 +103,7 @@ type rewrittenGroup struct {
 
 // inputsOf checks that a task's inputs may still be rewritten, and adds their paths to removed.
 func (v *inventory) inputsOf(task control.RewriteTask, removed map[string]bool) (groups []*rewrittenGroup, _ error) {
-	rewritable := map[string]dataFile{}
-	for _, file := range slices.Concat(v.files, v.reserve) {
-		rewritable[file.path] = file
-	}
+	rewritable := v.byPath()
 	for _, group := range task.Groups {
 		g := &rewrittenGroup{}
 		for i, input := range group.Inputs {

@@ -133,17 +133,33 @@ func (p planner) plan(files []dataFile) [][]control.RewriteGroup {
 			}
 		}
 	}
+	partitions := byPartition(slices.DeleteFunc(slices.Clone(files), func(file dataFile) bool {
+		return busy[file.path] || file.deletes != "" && p.request.SkipDeletes
+	}))
+	for i := range partitions {
+		partitions[i] = p.dueOrSmall(partitions[i])
+	}
+	return p.pack(partitions)
+}
+
+// byPartition returns the files of each table partition.
+func byPartition(files []dataFile) (sorted [][]dataFile) {
 	partitions := map[tablePartition][]dataFile{}
 	for _, file := range files {
-		if !busy[file.path] && (file.deletes == "" || !p.request.SkipDeletes) {
-			partitions[file.partition] = append(partitions[file.partition], file)
-		}
+		partitions[file.partition] = append(partitions[file.partition], file)
 	}
-	var lasting, atRisk []group
 	for _, key := range slices.SortedFunc(maps.Keys(partitions), func(a, b tablePartition) int {
 		return cmp.Or(cmp.Compare(a.specID, b.specID), cmp.Compare(a.values, b.values))
 	}) {
-		chosen := p.dueOrSmall(partitions[key])
+		sorted = append(sorted, partitions[key])
+	}
+	return sorted
+}
+
+// pack returns the groups of each task, given the chosen files of each table partition.
+func (p planner) pack(partitions [][]dataFile) [][]control.RewriteGroup {
+	var lasting, atRisk []group
+	for _, chosen := range partitions {
 		lasting = append(lasting, p.groupsOf(slices.DeleteFunc(slices.Clone(chosen), p.isAtRisk))...)
 		chosen = slices.DeleteFunc(chosen, func(file dataFile) bool { return !p.isAtRisk(file) })
 		atRisk = append(atRisk, p.groupsOf(chosen)...)

@@ -225,6 +225,9 @@ func isInKey(node *column.Node) bool {
 	return false
 }
 
+// Promotes reports whether a column may get another type by a plain schema change.
+func Promotes(from, to iceberg.Type) bool { return widens(from, to) }
+
 // widens reports whether Iceberg can promote one type to the other without rewriting data files.
 func widens(from, to iceberg.Type) bool {
 	switch to := to.(type) {

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/apache/iceberg-go"
@@ -65,6 +66,30 @@ func withMeasures(comment, mark string, typ iceberg.Type, place *votes, isNew bo
 		return comment
 	}
 	return strings.TrimPrefix(comment+" "+mark+measure.String()+markEnd, " ")
+}
+
+// Remeasured returns the comment that goes with a column whose type changes. Times that become integers are counted in
+// unit, or else as Iceberg stores them. Any other change keeps the comment.
+func Remeasured(comment string, isKey bool, from, to iceberg.Type, unit column.Unit) string {
+	measure := column.Measure{Of: column.Timestamp, Unit: cmp.Or(unit, column.Micros)}
+	switch was, kind := column.KindOf(from), column.KindOf(to); {
+	case kind != column.Int && kind != column.Long:
+		return comment
+	case was == column.Date && unit == column.NoUnit:
+		measure = column.Measure{Of: column.Date}
+	case was == column.Time:
+		measure.Of = column.Time
+	case was == column.TimestampNs || was == column.TimestampTzNs:
+		measure.Unit = cmp.Or(unit, column.Nanos)
+	case was != column.Date && was != column.Timestamp && was != column.TimestampTz:
+		return comment
+	}
+	mark := valueMark
+	if isKey {
+		mark = keyMark
+	}
+	comment = strings.Replace(comment, mark+measureIn(comment, mark).String()+markEnd, "", 1)
+	return strings.TrimSpace(strings.TrimSpace(comment) + " " + mark + measure.String() + markEnd)
 }
 
 func (v *votes) addMeasure(measure column.Measure) {

@@ -13,6 +13,8 @@ type Upkeep struct {
 	// GracePeriod is how long an expired snapshot keeps its files. omitempty keeps it out of the hash.
 	GracePeriod time.Duration `json:",omitempty"`
 	OrphanAge   time.Duration
+	// WidenBytes is columns.widen-limit. It is here because only the coordinator uses it, and it is not hashed.
+	WidenBytes int64 `json:"-"`
 	// Keyed is derived by [Deployment.UpkeepOf], and is not hashed.
 	Keyed bool `json:"-"`
 }

@@ -1,0 +1,77 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/catalog"
+	"github.com/icefence/icefence/internal/config"
+	"github.com/icefence/icefence/internal/protocol/ledger"
+	"github.com/icefence/icefence/internal/protocol/order"
+	"github.com/icefence/icefence/internal/record/spec"
+)
+
+// AnyTopic is a placeholder for `topic`. It turns a table that is given alone into a pipeline, so that the pipeline's
+// settings apply to it. [Client.WithRewriter] replaces it with the topics in the table's ledger.
+const AnyTopic = "icefence.any-topic"
+
+// WithRewriter calls use with a session and the name of this process's worker, for requests that rewrite files of the
+// tables. The session runs a coordinator if none leads, and the worker gets the tasks that no worker of the group can.
+func (c Client) WithRewriter(
+	ctx context.Context, lake *catalog.Catalog, tables map[string]ledger.Head,
+	use func(s *Session, worker string) error,
+) (err error) {
+	standIn := standInConfig(*c.Config, tables)
+	session, err := c.OpenSession(ctx, StandIn{
+		Pipelines: standIn.Pipelines, Destination: lake.Destination(standIn), Maintainer: lake.Maintainer(),
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, session.Close()) }()
+	worker, err := session.StartRewriter(ctx, lake.Tables())
+	if err != nil {
+		return err
+	}
+	return use(session, worker)
+}
+
+// standInConfig keeps the pipelines that write tables. It resolves [AnyTopic], since the stand-in and the guard against
+// a connector's table need the real topics.
+func standInConfig(cfg config.Config, tables map[string]ledger.Head) *config.Config {
+	if slices.Contains(cfg.Topics(), AnyTopic) {
+		var topics []string
+		for _, head := range tables {
+			topics = append(topics, order.Keys(head.State.Topics)...)
+		}
+		slices.Sort(topics)
+		cfg.Pipelines = []spec.Pipeline{cfg.Pipelines[0]}
+		cfg.Pipelines[0].Topics = slices.Compact(topics)
+	}
+	cfg.Pipelines = slices.DeleteFunc(slices.Clone(cfg.Pipelines), spec.Pipeline.Archives)
+	return &cfg
+}
+
+// Job has the leader start, follow or cancel a table's job, and returns the job's last status. It calls progress with
+// each earlier one. The job goes on if the wait ends first.
+func (s *Session) Job(
+	ctx context.Context, request control.JobRequest, progress func(control.JobProgress),
+) (last control.JobStatus, err error) {
+	build := func(int64) control.Event { return new(request) }
+	err = s.request(ctx, build, func(event control.Event) reply {
+		status, ok := event.(*control.JobStatus)
+		if !ok || status.ID != request.ID || status.Table != request.Table {
+			return unrelated
+		}
+		last = *status
+		if status.Done {
+			return answered
+		}
+		progress(status.JobProgress)
+		// The request is still repeated, so that a last status which was missed is sent again.
+		return unrelated
+	})
+	return last, err
+}
