@@ -57,8 +57,10 @@ type Passed struct {
 
 // Redriven is what a redrive's task made of the dead letters in its inputs.
 type Redriven struct {
-	Topics []RedrivenTopic `json:"topics,omitempty"`
-	Stayed []Stayed        `json:"stayed,omitempty"`
+	// Letters counts the dead letters that leave.
+	Letters int64           `json:"letters,omitempty"`
+	Topics  []RedrivenTopic `json:"topics,omitempty"`
+	Stayed  []Stayed        `json:"stayed,omitempty"`
 }
 
 // RedrivenTopic holds the new rows of one topic. Its fields are as in a [Report], and each of Tables has RedrivenOnto.
@@ -93,7 +95,8 @@ type JobRequest struct {
 	// ID is chosen by the sender. To follow or cancel a job, give that job's id.
 	ID    string `json:"id"`
 	Table string `json:"table"`
-	// At most one of Retype, Redrive and Cancel is set. Only a retype can be cancelled.
+	// At most one of Retype, Redrive and Cancel is set. A cancelled redrive may leave some records both as rows and as
+	// dead letters, until the next redrive.
 	Retype  *TypeChange `json:"retype,omitempty"`
 	Redrive *Redrive    `json:"redrive,omitempty"`
 	Cancel  bool        `json:"cancel,omitempty"`

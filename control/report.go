@@ -1,5 +1,7 @@
 package control
 
+import "slices"
+
 // Report is a worker's claim about one topic: for these ranges, these files hold
 // every record that belongs in a table. Every file is durable before the report is sent.
 type Report struct {
@@ -82,6 +84,15 @@ type TableFiles struct {
 	FilesAt string `json:"files_at,omitempty"`
 	// Objects replaces Files and FilesAt for an archive. Each partition's objects are in offset order.
 	Objects []Object `json:"objects,omitempty"`
+}
+
+// WithoutMetrics returns a copy that is small enough for a task.
+func (t TableFiles) WithoutMetrics() TableFiles {
+	t.Files = slices.Clone(t.Files)
+	for i := range t.Files {
+		t.Files[i].Columns, t.Files[i].SplitOffsets = nil, nil
+	}
+	return t
 }
 
 // Object is an archive's object that waits to be published.

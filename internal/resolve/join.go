@@ -68,7 +68,7 @@ func (j *job) join(
 func (n *joiner) begin() (err error) {
 	for n.record, err = n.records.Next(); err == nil && n.isNext(truncateHash); n.record, err = n.records.Next() {
 		truncate := *n.record
-		truncate.Rank = n.keep(truncate.Rank)
+		truncate.Rank = n.rankOf(&truncate)
 		n.truncates = append(n.truncates, truncate)
 	}
 	if err != nil {
@@ -122,7 +122,7 @@ func (n *joiner) applyKey(hash keyindex.Hash) (err error) {
 		for ; len(truncates) > 0 && isBefore(&truncates[0], n.record); truncates = truncates[1:] {
 			n.apply(&truncates[0])
 		}
-		n.record.Rank = n.keep(n.record.Rank)
+		n.record.Rank = n.rankOf(n.record)
 		n.apply(n.record)
 		if err := n.endStep(); err != nil {
 			return err
@@ -210,6 +210,13 @@ func (n *joiner) markDead(row keyed.Row) error {
 		n.charge(grown)
 	}
 	return nil
+}
+
+// rankOf is [joiner.keep] for one of the task's records.
+func (n *joiner) rankOf(record *keyindex.Entry) keyed.Rank {
+	rank := n.keep(record.Rank)
+	rank.Redriven = n.task.Reports[record.Report].RedrivenOnto != nil
+	return rank
 }
 
 // keep copies a rank's bytes, which are then valid until the next key. A full block is left to the ranks that still use

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
@@ -20,6 +22,7 @@ import (
 	"github.com/icefence/icefence/internal/catalog"
 	"github.com/icefence/icefence/internal/config"
 	"github.com/icefence/icefence/internal/dest"
+	"github.com/icefence/icefence/internal/kafka"
 	"github.com/icefence/icefence/internal/migrate/guard"
 	"github.com/icefence/icefence/internal/record/formats"
 	"github.com/icefence/icefence/internal/service/metrics"
@@ -192,7 +195,22 @@ func (s *Service) CatchUp(ctx context.Context, progress func(done, total int64))
 		Topics: topics, Progress: progress,
 		Worker: func() status.Worker { return *s.worker.Load() },
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	return s.awaitJobs(ctx)
+}
+
+// awaitJobs waits for this process's coordinator to finish its tables' jobs, such as the widenings that the last
+// records called for. A job that has a problem is left to the next run.
+func (s *Service) awaitJobs(ctx context.Context) error {
+	running := func(t status.Table) bool { return t.Job != nil && t.Job.Problem == "" }
+	for began := time.Now(); ctx.Err() == nil; kafka.Pause(ctx, 20*time.Millisecond) {
+		if c := s.Coordinator(); c.At.IsZero() || c.At.After(began) && !slices.ContainsFunc(c.Tables, running) {
+			return nil
+		}
+	}
+	return ctx.Err()
 }
 
 func (s *Service) status() status.Process {

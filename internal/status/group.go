@@ -87,6 +87,9 @@ type Table struct {
 	Commits []Commit `json:"commits,omitempty"`
 	// Keyed is nil unless the table is keyed.
 	Keyed *Keyed `json:"keyed,omitempty"`
+	// Job is nil unless a retype or a redrive is under way.
+	Job              *Job              `json:"job,omitempty"`
+	RefusedWidenings []RefusedWidening `json:"refused_widenings,omitempty"`
 }
 
 // Keyed is what only a keyed table has. Its counts are those of this term.
@@ -147,10 +150,11 @@ func (g Group) Brief() Group {
 		return m.Differs, int64(m.Partitions)
 	})
 	g.Tables, g.Omitted.Tables = foremost(g.Tables, func(t Table) (bool, int64) {
+		troubled := t.Pending > 0 || t.Job != nil || len(t.RefusedWidenings) > 0
 		if len(t.Commits) == 0 {
-			return t.Pending > 0, 0
+			return troubled, 0
 		}
-		return t.Pending > 0, t.Commits[0].At.UnixMilli()
+		return troubled, t.Commits[0].At.UnixMilli()
 	})
 	return g
 }

@@ -45,6 +45,15 @@ const (
 	OneKey             Guard = "keyed rule 9: a report with another key stops the table"
 )
 
+// The guards of the rules for jobs.
+const (
+	RedriveBelowFrontier Guard = "job rule 4: a redrive takes only records below the frontier"
+	RedriveBase          Guard = "job rule 5: a table takes redriven rows only as their worker found it"
+	RedriveLedger        Guard = "job rule 5: the ledger passes redriven rows"
+	RedriveRank          Guard = "job rule 5: a redriven record ranks by its offset"
+	RowsFirst            Guard = "job rule 6: dead letters leave after their rows have landed"
+)
+
 // The other guards.
 const (
 	Pause          Guard = "a paused topic's reports are rejected"

@@ -22,6 +22,9 @@ type Rank struct {
 	Order     []byte
 	Topic     string
 	Partition int32
+	Offset    int64
+	// Redriven marks a record that was a dead letter, and so may be applied after later records of its partition.
+	Redriven bool
 	// TimestampMs is the Kafka timestamp.
 	TimestampMs int64
 	// LogPosition is the change's place in the database's log, as bytes that sort in the log's order. It may be empty.
@@ -38,6 +41,10 @@ func (r *Rank) Beats(earlier *Rank) bool {
 			return c > 0
 		}
 	}
+	if (r.Redriven || earlier.Redriven) && r.SamePartition(earlier) && guard.RedriveRank.On() {
+		return r.Offset > earlier.Offset
+	}
+	// Other records of a partition are applied in order. A replay or a restart makes their offsets misleading.
 	if r.SamePartition(earlier) || !guard.Rank.On() {
 		return true
 	}
@@ -48,7 +55,7 @@ func (r *Rank) Beats(earlier *Rank) bool {
 
 // covers reports whether each later record that beats r also beats other.
 func (r *Rank) covers(other *Rank) bool {
-	return r.SamePartition(other) && (len(r.Order) > 0) == (len(other.Order) > 0) &&
+	return r.SamePartition(other) && r.Offset >= other.Offset && (len(r.Order) > 0) == (len(other.Order) > 0) &&
 		bytes.Compare(r.Order, other.Order) >= 0 &&
 		cmp.Or(cmp.Compare(r.TimestampMs, other.TimestampMs), bytes.Compare(r.LogPosition, other.LogPosition)) >= 0
 }

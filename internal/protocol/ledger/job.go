@@ -30,15 +30,6 @@ type EndedJob struct {
 	Error    string `json:"error,omitempty"`
 }
 
-// Widening is a change of type that records have called for, and that the table has not had.
-type Widening struct {
-	control.TypeChange
-	// Refusal is empty while the change is still to come.
-	Refusal string `json:"refusal,omitempty"`
-	// Bytes is set if it was refused because it would rewrite that much. A higher limit then lets it run.
-	Bytes int64 `json:"bytes,omitempty"`
-}
-
 // Prepared is what a table makes of some changes of type.
 type Prepared struct {
 	// Retype holds those of the changes that can be made together, as they were given. It is nil if there is none.

@@ -62,8 +62,9 @@ func (t *Table) countFiles(added int) {
 	t.planWanted, t.newFiles = true, 0
 }
 
+// planIsDue lets a job go first, whose tasks read the same files.
 func (t *Table) planIsDue() bool {
-	return (t.planWanted || t.replanIsDue()) && t.dest.Head().Upkeep.Compact && !t.planning &&
+	return (t.planWanted || t.replanIsDue()) && t.dest.Head().Upkeep.Compact && !t.planning && t.jobs.run == nil &&
 		!t.planner.Now().Before(t.planAt)
 }
 
@@ -104,7 +105,7 @@ func (t *Table) onPlanned(result Result) {
 	}
 	for _, planned := range result.Tasks {
 		idle := t.planner.idle(t.planner.Workers(planned.Requires()...), t.request.helper())
-		if len(idle) > 0 && t.active() {
+		if len(idle) > 0 && t.active() && t.jobs.run == nil {
 			m := &merge{}
 			m.Task = t.assign(planned, m, &idle)
 			t.dest.Enqueue(m)
@@ -116,10 +117,7 @@ func (t *Table) onPlanned(result Result) {
 }
 
 // merge is one compaction task, and the [Commit] of its result.
-type merge struct {
-	*Task
-	attempts int
-}
+type merge struct{ *Task }
 
 func (m *merge) taskDecided(*Task) { m.table.dest.Wake() }
 
@@ -147,10 +145,7 @@ func (m *merge) Step(state *ledger.State) (ledger.Step, error) {
 
 func (m *merge) Landed() {
 	m.end(nil, "")
-	t, p, merged := m.table, m.table.planner, 0
-	for _, group := range m.Task.Task.Groups {
-		merged += len(group.Inputs)
-	}
+	t, p, merged := m.table, m.table.planner, len(pathsOf(m.Task.Task))
 	// The next plan does not wait, since there may be a backlog.
 	t.failures, t.planAt = 0, p.Now()
 	if t.dest.Head().Key() != nil {

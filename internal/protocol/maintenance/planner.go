@@ -1,7 +1,8 @@
 // Package maintenance plans the upkeep of tables: when to compact, expire, purge and sweep, and which worker rewrites
 // which files. It hands each result to its table's queue of operations, and commits nothing itself. It is pure.
 //
-// No record depends on upkeep. So a successor takes no upkeep over, and a failure of upkeep never stops a table.
+// No record depends on upkeep. So a successor takes no upkeep over, and a failure of upkeep never stops a table. The
+// package also runs the jobs that a table stores, retypes and redrives, which any successor goes on with.
 package maintenance
 
 import (
@@ -29,6 +30,13 @@ var (
 	Failed       = status.Info.Event("upkeep failed, which holds up no record; will try again")
 	KeepsFailing = status.Warn.Event(Failed.Message)
 	SetAside     = status.Warn.Event("a data file cannot be merged, and is left as it is for a day")
+
+	JobBegun        = status.Info.Event("began a job")
+	JobFinished     = status.Info.Event("finished a job")
+	JobGivenUp      = status.Warn.Event("gave a job up")
+	JobRetried      = status.Info.Event("a step of a job failed; will try again")
+	JobKeepsFailing = status.Warn.Event(JobRetried.Message)
+	WideningRefused = status.Warn.Event("a column keeps its type, although records call for a wider one")
 )
 
 // Env is what a [Planner] needs of its coordinator.
@@ -50,6 +58,8 @@ type Env struct {
 	Decide func(task string, confirmed func())
 	// Answer ends an operator's request.
 	Answer func(control.UpkeepResult)
+	// Report says how far a job has come.
+	Report func(control.JobStatus)
 }
 
 // CallKind says what a [Call] does.
@@ -97,6 +107,8 @@ type Planner struct {
 	calls, plans int
 	// running holds, by worker, the task that it has not finished.
 	running map[string]*Task
+	// waiting holds the tasks that have no worker yet, oldest first. They go before any compaction.
+	waiting []*Task
 }
 
 // New returns a planner with no tables.
@@ -109,6 +121,7 @@ func (p *Planner) Tick() {
 	var unplanned []*Table
 	for _, t := range order.Of(p.tables) {
 		t.dropSilentTasks()
+		t.advanceJob()
 		if t.request != nil {
 			t.request.advance()
 		}
@@ -124,6 +137,7 @@ func (p *Planner) Tick() {
 			p.start(Call{Kind: Purge, Table: t.name})
 		}
 	}
+	p.assignWaiting()
 	if len(unplanned) == 0 || p.calls >= maxCalls {
 		return
 	}
@@ -146,11 +160,14 @@ func (p *Planner) start(call Call) {
 // Finish takes in the result of a call.
 func (p *Planner) Finish(result Result) {
 	p.calls--
-	if result.Kind == Plan {
+	switch t := p.tables[result.Table]; result.Kind {
+	case Plan:
 		p.plans--
-		p.tables[result.Table].onPlanned(result)
-	} else {
-		p.tables[result.Table].onDeleted(result)
+		t.onPlanned(result)
+	case Purge, Sweep:
+		t.onDeleted(result)
+	case Prepare, PlanJob:
+		t.onJobCall(result)
 	}
 }
 

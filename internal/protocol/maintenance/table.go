@@ -24,9 +24,13 @@ type Destination interface {
 	Dequeue(Commit)
 	// Wake says that a queued commit has become ready.
 	Wake()
+	// Passed returns the frontier of each of the table's topics, or says why one is not known.
+	Passed() (map[string]control.Passed, error)
+	// Deliver sends a redrive's rows to their tables.
+	Deliver(passed map[string]control.Passed, rows []control.RedrivenTopic) Delivery
 }
 
-// Commit is a commit that upkeep wants: a compaction, or an expiry of snapshots.
+// Commit is a commit that upkeep wants: a compaction, an expiry of snapshots, or a step of a job.
 type Commit interface {
 	// Ready reports whether the commit could be sent now.
 	Ready() bool
@@ -49,6 +53,7 @@ type Table struct {
 
 	compaction
 	deletion
+	jobs jobs
 	// tasks holds the tasks that have been given out and have not ended, oldest first.
 	tasks []*Task
 	// hasTurn lets a commit of upkeep go before waiting reports, because the upkeep had to wait for the last append.
@@ -75,12 +80,12 @@ func (t *Table) fit() bool {
 func (t *Table) active() bool { return !t.planner.Stopping() && t.fit() }
 
 // HasTurn reports whether a ready commit goes before waiting reports. Appends and upkeep take turns when both wait.
-func (t *Table) HasTurn() bool { return t.hasTurn }
+func (t *Table) HasTurn() bool { return t.hasTurn || t.HoldsRecords() }
 
 // Appended is called after an append of that many files. before is the state that the append replaced.
 func (t *Table) Appended(files int, before ledger.State) {
 	t.countFiles(files)
-	t.hasTurn = (t.anyDecided() && t.active()) || t.request.Ready()
+	t.hasTurn = (t.anyDecided() && (t.active() || t.jobs.run != nil)) || t.request.Ready() || t.jobs.queued != nil
 	t.sweepDue = t.sweepDue || (before.CutoffMs > 0 && t.dest.Head().State.CutoffMs > before.CutoffMs)
 }
 

@@ -12,8 +12,8 @@ import (
 	"github.com/icefence/icefence/internal/status"
 )
 
-// This file gives rewrite tasks to workers and follows them until their results are decided. Compaction and replays
-// both use it.
+// This file gives rewrite tasks to workers and follows them until their results are decided. Compaction, replays
+// and jobs all use it.
 
 // taskSilence is how long a worker may send no word of its task before the task is dropped.
 const taskSilence = 20 * time.Second
@@ -21,17 +21,24 @@ const taskSilence = 20 * time.Second
 // ErrSilent ends a task whose worker has stopped reporting progress.
 var ErrSilent = errors.New("says nothing of its rewrite")
 
-// Task is a rewrite that has been given to a worker.
+// Task is a rewrite that has been given to a worker, or waits for one.
 type Task struct {
 	ledger.Rewrite
 	table            *Table
 	owner            owner
 	worker           string
 	givenAt, heardAt time.Time
+	// unwanted is set while the task waits because there is nobody at all to take it.
+	unwanted bool
 	// decided is set once the broker has confirmed that the worker's files count.
 	decided bool
 	// lasting is set if the task failed because of an input itself, and not because of its store.
 	lasting bool
+	// lossy and redriven are as in [control.Rewritten].
+	lossy    string
+	redriven *control.Redriven
+	// attempts counts the commits of its result that have failed.
+	attempts int
 }
 
 // owner is what a task was started for.
@@ -50,18 +57,59 @@ func (p *Planner) idle(workers []string, helper string) []string {
 	return slices.DeleteFunc(slices.Clone(workers), func(worker string) bool { return p.running[worker] != nil })
 }
 
-// assign gives a task to one of the idle workers, and takes that worker off the list. It chooses by chance, so that a
-// worker that always fails does not get every task.
-func (t *Table) assign(planned control.RewriteTask, owner owner, idle *[]string) *Task {
-	p := t.planner
-	i := int(p.Random() * float64(len(*idle)))
-	task := &Task{table: t, owner: owner, worker: (*idle)[i], givenAt: p.Now(), heardAt: p.Now()}
-	*idle = slices.Delete(*idle, i, i+1)
+func (t *Table) newTask(planned control.RewriteTask, owner owner) *Task {
+	task := &Task{table: t, owner: owner, givenAt: t.planner.Now()}
 	task.Task = planned
-	task.Task.ID = p.NewID()
-	t.tasks, p.running[task.worker] = append(t.tasks, task), task
-	p.Assign(task.worker, task.Task)
+	task.Task.ID = t.planner.NewID()
+	t.tasks = append(t.tasks, task)
 	return task
+}
+
+// assign gives a new task to one of the idle workers, and takes that worker off the list.
+func (t *Table) assign(planned control.RewriteTask, owner owner, idle *[]string) *Task {
+	task := t.newTask(planned, owner)
+	task.give(idle)
+	return task
+}
+
+// give chooses by chance, so that a worker that always fails does not get every task.
+func (task *Task) give(idle *[]string) {
+	p := task.table.planner
+	i := int(p.Random() * float64(len(*idle)))
+	task.worker, task.heardAt = (*idle)[i], p.Now()
+	*idle = slices.Delete(*idle, i, i+1)
+	p.running[task.worker] = task
+	p.Assign(task.worker, task.Task)
+}
+
+// submit gives a new task to the next idle worker that can take it.
+func (t *Table) submit(planned control.RewriteTask, owner owner) *Task {
+	task := t.newTask(planned, owner)
+	t.planner.waiting = append(t.planner.waiting, task)
+	t.planner.assignWaiting()
+	return task
+}
+
+func (p *Planner) assignWaiting() {
+	// Finding the workers takes a look at every partition, and many tasks may wait.
+	able := map[string][]string{}
+	p.waiting = slices.DeleteFunc(p.waiting, func(task *Task) bool {
+		feature := task.Task.Requires()[0]
+		if _, known := able[feature]; !known {
+			able[feature] = p.Workers(feature)
+		}
+		task.unwanted = len(able[feature]) == 0 && task.table.jobs.helper == ""
+		idle := p.idle(able[feature], task.table.jobs.helper)
+		if len(idle) == 0 || p.Stopping() {
+			return false
+		}
+		task.give(&idle)
+		return true
+	})
+}
+
+func (task *Task) stranded() bool {
+	return task.unwanted && task.table.planner.Now().Sub(task.givenAt) > workerPatience
 }
 
 // OnRewritten takes in a worker's word on its task.
@@ -69,7 +117,7 @@ func (p *Planner) OnRewritten(event *control.Rewritten) {
 	switch task := p.running[event.Worker]; {
 	case task == nil || task.Task.ID != event.Task:
 	case event.Error != "":
-		task.lasting = event.Lasting
+		task.lasting, task.lossy = event.Lasting, event.Lossy
 		task.end(fmt.Errorf("worker %s: %s", status.Name(task.worker), event.Error), task.input(event.Unread))
 	case event.Files == nil:
 		task.heardAt = p.Now()
@@ -78,6 +126,8 @@ func (p *Planner) OnRewritten(event *control.Rewritten) {
 	default:
 		delete(p.running, task.worker)
 		task.Files, task.Removed, task.Unchanged = *event.Files, event.Removed, event.Unchanged
+		task.redriven = event.Redriven
+		p.assignWaiting()
 		task.decided = !guard.DecideRewrites.On()
 		p.Decide(task.Task.ID, func() {
 			task.decided = true
@@ -88,10 +138,8 @@ func (p *Planner) OnRewritten(event *control.Rewritten) {
 
 // input returns path if it is one of the task's inputs, and otherwise nothing.
 func (task *Task) input(path string) string {
-	for _, group := range task.Task.Groups {
-		if slices.ContainsFunc(group.Inputs, func(input control.RewriteInput) bool { return input.Path == path }) {
-			return path
-		}
+	if slices.Contains(pathsOf(task.Task), path) {
+		return path
 	}
 	return ""
 }
@@ -104,13 +152,17 @@ func (task *Task) end(cause error, unread string) {
 	if task.running() {
 		delete(t.planner.running, task.worker)
 	}
-	t.tasks = slices.DeleteFunc(t.tasks, func(other *Task) bool { return other == task })
+	same := func(other *Task) bool { return other == task }
+	t.tasks, t.planner.waiting = slices.DeleteFunc(t.tasks, same), slices.DeleteFunc(t.planner.waiting, same)
 	task.owner.taskEnded(task, cause, unread)
 }
 
 func (t *Table) dropSilentTasks() {
 	for _, task := range slices.Clone(t.tasks) {
 		if task.running() && t.planner.Now().Sub(task.heardAt) > taskSilence {
+			if task.worker == t.jobs.helper {
+				t.jobs.helper = "" // The command may have ended. If it is repeated, it offers a new worker.
+			}
 			task.end(fmt.Errorf("worker %s %w", status.Name(task.worker), ErrSilent), "")
 		}
 	}
@@ -119,8 +171,17 @@ func (t *Table) dropSilentTasks() {
 // DropTasks must be called before a move is committed. A rewrite may have landed unseen and been rolled back. The
 // rewrite's inputs are then live again, while the expiry that goes with the move deletes the rewrite's outputs.
 func (t *Table) DropTasks() {
+	t.dropTasks(func(*Task) bool { return true })
+	if r := t.jobs.run; r != nil && r.job.Redrive != nil {
+		r.beginAgain()
+	}
+}
+
+func (t *Table) dropTasks(chosen func(*Task) bool) {
 	for _, task := range slices.Clone(t.tasks) {
-		task.end(nil, "")
+		if chosen(task) {
+			task.end(nil, "")
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/protocol/maintenance"
 	"github.com/icefence/icefence/internal/protocol/order"
 )
 
@@ -25,18 +26,23 @@ type delivery struct {
 	files  control.TableFiles
 	// perhapsLanded is set once a commit that held the delivery has ended with an unknown outcome.
 	perhapsLanded bool
+	// conversion is set while a worker writes the files again.
+	conversion *maintenance.Conversion
 }
 
 func (op *delivery) priority() priority {
-	if first := op.to.firstDelivery(); first.files.Key != nil {
-		return op.to.keyedPriority(first)
+	switch d, first := op.to, op.to.firstDelivery(); {
+	case first.conversion != nil, d.resolution == nil && d.upkeep.HoldsRecords():
+		return held
+	case first.files.Key != nil:
+		return d.keyedPriority(first)
 	}
 	return records
 }
 
 func (op *delivery) plan(c *commit) error {
 	tooManyFiles := c.files > 0 && c.files+max(op.files.FileCount, len(op.files.Objects)) > maxFilesPerCommit
-	if len(c.deliveries) == maxReportsPerCommit || tooManyFiles || !op.mayJoin(c) {
+	if len(c.deliveries) == maxReportsPerCommit || tooManyFiles || op.conversion != nil || !op.mayJoin(c) {
 		c.full = true
 		return nil
 	}
@@ -50,12 +56,18 @@ func (op *delivery) plan(c *commit) error {
 
 func (op *delivery) landed() {
 	delete(op.report.owed, op.to.name)
-	op.to.dequeue(op)
+	op.withdraw()
 	for name, files := range order.Of(op.report.owed) {
 		if files.Key != nil && files.Key.Deletes == op.to.name {
 			op.topic.destinations[name].Wake()
 		}
 	}
+}
+
+// withdraw takes the delivery out of its queue.
+func (op *delivery) withdraw() {
+	op.to.dequeue(op)
+	op.conversion.Cancel()
 }
 
 // holdsDeletes reports whether the delivery is to the deletes table of one of the topic's tables.
@@ -71,7 +83,11 @@ func (op *delivery) gone() bool { return !slices.Contains(op.to.queue, operation
 // refused drops the topic's unfinished reports, so that their records are read again. A destination that refuses a
 // commit does not say whose files were at fault, so refused is called for every topic of that commit.
 func (op *delivery) refused(cause error) {
-	if !op.gone() {
+	switch {
+	case op.gone():
+	case op.report.redrive != nil:
+		op.report.redrive.fail(fmt.Errorf("%s refused the rows: %w", op.to.kind, cause))
+	default:
 		op.topic.drop(fmt.Errorf("%s refused a report: %w", op.to.kind, cause))
 	}
 }
@@ -105,7 +121,7 @@ func (d *destination) warnIfLate(deliveries []*delivery) {
 		t := op.topic
 		_, fed := d.head.State.Topics[t.name]
 		// A table that is chosen by a field of the record is expected to begin late, with its first such record.
-		isSideTable := op.files.DeadLetters || op.holdsDeletes()
+		isSideTable := op.files.DeadLetters || op.report.redrive != nil || op.holdsDeletes()
 		if fed || t.begunHere || isSideTable || (!d.configured && t.settings.mayRouteTo(d.name)) {
 			continue
 		}

@@ -12,5 +12,6 @@
 //	outbox.go       the Kafka transaction that carries decisions and offsets
 //
 // The other files handle changes of leader (core.go, term.go, recall.go, restore.go), the other operations (move*.go,
-// gaps.go, upkeep.go), keyed tables (resolve.go, resolver.go, tombstones.go) and archives (archive.go, cut.go).
+// gaps.go, upkeep.go), the rows of jobs (conversion.go, redrive.go), keyed tables (resolve.go, resolver.go,
+// tombstones.go) and archives (archive.go, cut.go).
 package round

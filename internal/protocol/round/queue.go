@@ -34,7 +34,7 @@ const (
 	held priority = iota
 	// records brings reports to the destination.
 	records
-	// optional operations are upkeep. Any failure of such an operation counts as a refusal, and is not reported as a
+	// optional operations are upkeep and the steps of jobs. Any failure of such an operation counts as a refusal, and is not reported as a
 	// problem of the destination.
 	optional
 	// bookkeeping only changes the stored state.
@@ -143,12 +143,16 @@ func (d *destination) onSwapped(err error) {
 	c := d.sent
 	d.sent = nil
 	d.term.counts.Swaps.Add(d.endCall())
-	if _, filterFirst := errors.AsType[*ledger.FilterNeededError](err); err != nil && !filterFirst {
+	_, filterFirst := errors.AsType[*ledger.FilterNeededError](err)
+	outdated, convertFirst := errors.AsType[*ledger.ConversionNeededError](err)
+	if err != nil && !filterFirst && !convertFirst {
 		d.term.counts.FailedSwaps++
 	}
 	switch {
 	case err == nil:
 		d.onCommitted(c)
+	case convertFirst && len(c.deliveries) > 0:
+		d.convert(c.deliveries, outdated.SchemaIDs)
 	case c.priority == optional || errors.Is(err, ledger.ErrRefused):
 		// An archive may have published some of the objects before it refused, so it is loaded again.
 		d.stale = d.stale || !d.kind.hasSnapshots()

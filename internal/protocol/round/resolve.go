@@ -77,7 +77,7 @@ func (op *delivery) mayJoin(c *commit) bool {
 	switch {
 	case len(c.deliveries) == 0:
 		return true
-	case !op.files.Key.Equal(c.change.State.Key):
+	case !op.files.Key.Equal(c.change.State.Key), op.report.redrive != nil:
 		return false
 	case op.files.Key == nil:
 		return true
@@ -152,12 +152,7 @@ func (d *destination) assignResolution(c *commit) {
 	}
 	addLedgers(task.Ledger, d.head.State)
 	for _, op := range c.deliveries {
-		files := op.files
-		files.Files = slices.Clone(files.Files)
-		for i := range files.Files {
-			files.Files[i].Columns, files.Files[i].SplitOffsets = nil, nil
-		}
-		task.Reports = append(task.Reports, files)
+		task.Reports = append(task.Reports, op.files.WithoutMetrics())
 	}
 	d.resolution = &resolution{
 		task: task, deliveries: c.deliveries, base: baseOf(&d.head), givenAt: t.now,
@@ -169,6 +164,9 @@ func (d *destination) sendTask() {
 	t := d.term
 	event := &control.Resolve{Tenure: t.author(), Worker: d.resolver.worker, Task: d.resolution.task}
 	event.Requires, d.resolution.heardAt = []string{control.FeatureKeyed}, t.now
+	if event.Task.Reports[0].RedrivenOnto != nil {
+		event.Requires = append(event.Requires, control.FeatureRedrive)
+	}
 	t.outbox.add(event)
 }
 
@@ -265,11 +263,11 @@ func (d *destination) resolutionProblem() *control.Problem {
 	return nil
 }
 
-// awaitsOthers reports whether a keyed table's updates wait for something that will outlast the round: a resolver, its
-// index, or a deletes table that is failing.
+// awaitsOthers reports whether a table's reports wait for something that will outlast the round: a conversion, a
+// resolver, its index, or a deletes table that is failing.
 func (d *destination) awaitsOthers() bool {
 	deletes := d.awaitedDeletes()
-	return deletes != nil && (deletes.problem != nil || d.resolutionProblem() != nil)
+	return d.cannotConvert() || deletes != nil && (deletes.problem != nil || d.resolutionProblem() != nil)
 }
 
 // awaitedDeletes returns the deletes table that the destination's next report depends on, or nil.

@@ -69,7 +69,7 @@ func (c *Core) followLeadership(event control.Event) {
 // problems lists what holds the group up, stops first.
 func (t *term) problems() (problems []control.Problem) {
 	for _, d := range order.Of(t.destinations) {
-		if found := cmp.Or(d.problem, d.resolutionProblem()); found != nil {
+		if found := cmp.Or(d.problem, d.resolutionProblem(), d.conversionProblem()); found != nil {
 			problem := *found
 			problem.Topics = order.Keys(d.topics)
 			problems = append(problems, problem)
@@ -153,6 +153,7 @@ func (t *term) status() status.Group {
 		if d.uuid != "" {
 			pending := len(slices.Collect(d.deliveries()))
 			table := status.Table{Name: name, Pending: pending, Commits: d.commits, Keyed: d.keyed()}
+			table.Job, table.RefusedWidenings = d.upkeep.Job(), d.upkeep.Refused()
 			g.Tables = append(g.Tables, table)
 		}
 	}

@@ -42,7 +42,7 @@ func (tb table) checkTopic(t *topic) error {
 func (tb table) reconcile() {
 	var ours []*delivery
 	for _, op := range slices.Collect(tb.deliveries()) {
-		if progress := op.topic.progressIn(tb.head.State); progress.Has(op.report.spans) {
+		if progress := op.topic.progressIn(tb.head.State); op.report.redrive == nil && progress.Has(op.report.spans) {
 			op.landed()
 			if op.perhapsLanded {
 				ours = append(ours, op)
@@ -60,6 +60,9 @@ func (tb table) reconcile() {
 
 // take is the second half of rule 4: a table whose ledger reaches into a report refuses it.
 func (tb table) take(c *commit, op *delivery) (ledger.Step, error) {
+	if op.report.redrive != nil {
+		return tb.takeRedriven(c, op)
+	}
 	t, state := op.topic, c.change.State
 	if err := tb.conflict(t); err != nil {
 		t.followMetadata() // This stops the topic.
@@ -127,6 +130,7 @@ func (tb table) complete(c *commit) {
 	}
 	state.ValidThroughMs = max(state.ValidThroughMs, tb.validThrough(taking))
 	state.CutoffMs = tb.upkeep.AppendCutoff()
+	tb.upkeep.StoreWidenings(state)
 }
 
 // frontierAfter returns the frontier as it will stand once one table has taken the reports in taking, whatever the

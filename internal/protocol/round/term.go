@@ -203,6 +203,8 @@ func (t *term) onRequest(offset int64, event control.Event) {
 		t.onResolved(event)
 	case *control.UpkeepRequest:
 		onUpkeepRequest(t, event)
+	case *control.JobRequest:
+		onJobRequest(t, event)
 	case *control.MoveRequest:
 		onMoveRequest(t, event)
 	case *control.StatusRequest:

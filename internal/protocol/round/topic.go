@@ -90,6 +90,8 @@ type report struct {
 	proposed, decided bool
 	// owed holds the files of the destinations that do not have the report yet.
 	owed map[string]control.TableFiles
+	// redrive is set if the report only stands for some redriven rows. It is then not among its topic's reports.
+	redrive *redrive
 }
 
 func newReport(offset int64, event *control.Report) *report {
@@ -164,6 +166,9 @@ func (t *topic) onReport(r *report) {
 		problem = &control.Problem{Stop: true, Message: message}
 	}
 	t.hearProblem(r.Worker, problem)
+	if t.routesLike(r.Routing) {
+		t.noteWidenings(r) // A record that waits for one is in no range.
+	}
 	if t.ready {
 		t.judge(r)
 	} else {
@@ -244,8 +249,9 @@ func (t *topic) reject(r *report) {
 }
 
 // deliver puts a report into the queue of each of its destinations. The broker must have confirmed the decision.
-func (t *topic) deliver(r *report) {
+func (t *topic) deliver(r *report) (queued []*delivery) {
 	t.noteFed(r)
+	t.noteWidenings(r)
 	t.wake()
 	r.proposed, r.decided = true, true
 	for name, files := range order.Of(r.owed) {
@@ -253,7 +259,17 @@ func (t *topic) deliver(r *report) {
 			t.link(t.term.destination(files.Key.Deletes))
 		}
 		d := t.destinations[name]
-		d.enqueue(&delivery{to: d, topic: t, report: r, files: files})
+		queued = append(queued, &delivery{to: d, topic: t, report: r, files: files})
+		d.enqueue(queued[len(queued)-1])
+	}
+	return queued
+}
+
+func (t *topic) noteWidenings(r *report) {
+	for name, changes := range order.Of(dropBadWidenings(r.Widenings)) {
+		if t.destinations[name] != nil || t.settings.feeds(name) {
+			t.link(t.term.destination(name)).upkeep.Widen(changes)
+		}
 	}
 }
 
@@ -299,10 +315,11 @@ func (t *topic) drop(cause error) {
 // withdrawal, because a successor that saw only the event would read finished reports again.
 func (t *topic) withdraw() {
 	for _, d := range order.Of(t.destinations) {
-		d.queue = slices.DeleteFunc(d.queue, func(op operation) bool {
-			queued, isDelivery := op.(*delivery)
-			return isDelivery && queued.topic == t
-		})
+		for _, op := range slices.Collect(d.deliveries()) {
+			if op.topic == t {
+				op.withdraw()
+			}
+		}
 	}
 	if len(t.reports) > 0 {
 		t.rewindAbsences(t.Frontier)

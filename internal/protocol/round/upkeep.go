@@ -11,7 +11,7 @@ import (
 	"github.com/icefence/icefence/internal/protocol/order"
 )
 
-// This file connects a term to package maintenance, which plans upkeep.
+// This file connects a term to package maintenance, which plans upkeep and jobs.
 
 // ErrNotFed refuses upkeep of a table that is not the group's.
 var ErrNotFed = errors.New("the coordinator's settings send no topic to this table")
@@ -36,6 +36,10 @@ func newPlanner(t *term) *maintenance.Planner {
 			result.Tenure = t.author()
 			t.outbox.add(&result)
 		},
+		Report: func(event control.JobStatus) {
+			event.Tenure = t.author()
+			t.outbox.answer(&event)
+		},
 	})
 }
 
@@ -52,7 +56,23 @@ func onUpkeepRequest(t *term, event *control.UpkeepRequest) {
 	}
 }
 
-// upkeepCommit is the operation of a compaction or an expiry.
+func onJobRequest(t *term, event *control.JobRequest) {
+	t.offerHelper(event.Worker)
+	for _, topic := range order.Of(t.topics) {
+		if topic.settings.feeds(event.Table) {
+			topic.link(t.destination(event.Table))
+		}
+	}
+	if d := t.destinations[event.Table]; d != nil && len(d.topics) > 0 && d.kind.hasSnapshots() {
+		d.upkeep.RequestJob(event)
+		return
+	}
+	t.outbox.answer(&control.JobStatus{
+		Tenure: t.author(), ID: event.ID, Table: event.Table, Done: true, Error: ErrNotFed.Error(),
+	})
+}
+
+// upkeepCommit is the operation of a compaction, an expiry or a step of a job.
 type upkeepCommit struct {
 	to *destination
 	maintenance.Commit

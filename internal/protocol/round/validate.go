@@ -8,10 +8,14 @@ import (
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/protocol/ledger"
+	"github.com/icefence/icefence/internal/protocol/order"
 )
 
 // maxName is far above any real name. Kafka allows 249 characters in a topic's name.
 const maxName = 1024
+
+// maxChange bounds the text of a change of type, which every snapshot may repeat.
+const maxChange = 4096
 
 func badName(name string) bool { return name == "" || len(name) > maxName }
 
@@ -32,6 +36,12 @@ func validate(event control.Event) error {
 		if badName(event.ID) || badName(event.Table) || len(event.Worker) > maxName {
 			return errors.New("a request for upkeep must name its id and table")
 		}
+	case *control.JobRequest:
+		if badName(event.ID) || badName(event.Table) || len(event.Worker) > maxName ||
+			event.Retype != nil && (badChange(*event.Retype) || event.Retype.Source != control.Stated) ||
+			event.Redrive != nil && (event.Retype != nil || len(event.Redrive.Target) > maxName) {
+			return errors.New("a request for a job must name its id, its table and at most one retype or redrive")
+		}
 	case *control.MoveRequest:
 		tooLong := len(event.By) > maxName || len(event.Worker) > maxName
 		if tooLong || badName(event.Topic) || badName(event.ID) || slices.ContainsFunc(event.Tables, badName) {
@@ -39,6 +49,39 @@ func validate(event control.Event) error {
 		}
 	}
 	return nil
+}
+
+func badChange(change control.TypeChange) bool {
+	return change.Column == "" || change.To == "" || len(change.Column)+len(change.To)+len(change.Unit) > maxChange
+}
+
+// dropBadWidenings leaves out the changes that no table could store, since a report's rows matter more.
+func dropBadWidenings(widenings map[string][]control.TypeChange) map[string][]control.TypeChange {
+	kept := map[string][]control.TypeChange{}
+	for table, changes := range order.Of(widenings) {
+		kept[table] = slices.DeleteFunc(slices.Clone(changes), func(change control.TypeChange) bool {
+			return badChange(change) || change.Source != control.Guessed && change.Source != control.Declared
+		})
+	}
+	return kept
+}
+
+func validateRedriven(rows control.RedrivenTopic) error {
+	tables := map[string]bool{}
+	for _, files := range rows.Tables {
+		if badName(files.Table) || tables[files.Table] || files.RedrivenOnto == nil || ledger.IsArchive(files.Table) ||
+			badKey(files) {
+			return fmt.Errorf("the worker's rows for table %.100q are not those of a redrive", files.Table)
+		}
+		tables[files.Table] = true
+	}
+	return nil
+}
+
+func badKey(files control.TableFiles) bool {
+	key := files.Key
+	return key != nil && (len(key.Fields) == 0 || len(key.Order) > maxName || badName(key.Deletes) ||
+		key.Deletes == files.Table || ledger.IsArchive(key.Deletes) || ledger.IsArchive(files.Table))
 }
 
 func validateReport(report *control.Report) error {
@@ -63,8 +106,7 @@ func validateReport(report *control.Report) error {
 		if err := validateObjects(report.Topic, ranges, files); err != nil {
 			return err
 		}
-		if key := files.Key; key != nil && (len(key.Fields) == 0 || len(key.Order) > maxName || badName(key.Deletes) ||
-			key.Deletes == files.Table || ledger.IsArchive(key.Deletes) || ledger.IsArchive(files.Table)) {
+		if badKey(files) {
 			return fmt.Errorf("a report's key for table %.100q has no field, or no deletes table", files.Table)
 		}
 		tables[files.Table] = true

@@ -49,9 +49,8 @@ type Entry struct {
 	// Open is 0 unless the row lacks values that its source left out, or has inherited them. It is then a hash of which
 	// those are.
 	Open uint64
-	// Report and Offset, and then the Kafka partition, order a key's entries in a [Batch].
+	// Report, and then the offset and the Kafka partition, order a key's entries in a [Batch].
 	Report int
-	Offset int64
 }
 
 // An encoded entry is its hash, then the numbers below, then the bytes of its order value and of its log position.

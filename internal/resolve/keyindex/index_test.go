@@ -45,9 +45,9 @@ func randomEntries(random *rand.Rand, count, keys int) (entries []Entry) {
 		key := random.IntN(keys) * min(random.IntN(8), 1)
 		e := Entry{
 			Hash: keyHash(key / 2), Kind: Kind(random.IntN(3)), Report: random.IntN(3), Open: random.Uint64N(2) << 63,
-			Offset: random.Int64() >> random.IntN(64),
 			Row: keyed.Row{Position: position, Rank: keyed.Rank{
-				Topic: []string{"", "a", "b"}[random.IntN(3)], Partition: random.Int32N(300),
+				Offset: random.Int64() >> random.IntN(64),
+				Topic:  []string{"", "a", "b"}[random.IntN(3)], Partition: random.Int32N(300),
 				TimestampMs: random.Int64N(1e13) - 1, LogPosition: make([]byte, random.IntN(2)*8),
 				Order: bytes.Repeat([]byte{byte(position)}, []int{0, 8, 3 * blockBytes}[random.IntN(400)/199]),
 			}},
@@ -311,11 +311,11 @@ func TestAnUnusableFolderNamesTheSetting(t *testing.T) {
 }
 
 var goldenEntries = []Entry{
-	{Kind: Truncate, Offset: 7, Row: keyed.Row{Rank: keyed.Rank{Topic: "t", TimestampMs: keyed.NoTimestamp}}},
-	{Hash: keyHash(1), Kind: Row, Open: 3, Report: 1, Offset: 1 << 40, Row: keyed.Row{
+	{Kind: Truncate, Row: keyed.Row{Rank: keyed.Rank{Topic: "t", Offset: 7, TimestampMs: keyed.NoTimestamp}}},
+	{Hash: keyHash(1), Kind: Row, Open: 3, Report: 1, Row: keyed.Row{
 		File: 1, Position: 300, Rank: keyed.Rank{
 			Order: []byte("order"), LogPosition: []byte("log"),
-			Topic: "t", Partition: 2, TimestampMs: 1_700_000_000_000,
+			Topic: "t", Partition: 2, Offset: 1 << 40, TimestampMs: 1_700_000_000_000,
 		},
 	}},
 }

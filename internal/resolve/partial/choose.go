@@ -9,16 +9,13 @@ import (
 // This file decides which row supplies each open column. It does no I/O.
 
 // sender is the record that sent a value.
-type sender struct {
-	keyed.Rank
-	offset int64
-}
+type sender struct{ keyed.Rank }
 
 func (s *sender) is(other *sender) bool {
 	if s == nil || other == nil {
 		return s == other
 	}
-	return s.SamePartition(&other.Rank) && s.offset == other.offset
+	return s.SamePartition(&other.Rank) && s.Offset == other.Offset
 }
 
 // cell says where a row's value for a column comes from.
@@ -42,7 +39,8 @@ type rowState struct {
 
 // cellOf returns the cell that a row has for a column.
 func (s *rowState) cellOf(row *Row, column columnRef) cell {
-	own := &sender{row.Rank, s.offset}
+	own := &sender{row.Rank}
+	own.Offset = s.offset
 	at := slices.IndexFunc(s.open, func(open cell) bool { return open.columnRef == column })
 	switch {
 	case at < 0:

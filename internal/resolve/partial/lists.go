@@ -113,8 +113,8 @@ func (l lists) read(row []column.Leaf, refer func(name string) (columnRef, bool)
 			if ref, kept := refer(string(name.Bytes)); kept {
 				open = append(open, cell{columnRef: ref, available: true, sender: &sender{keyed.Rank{
 					Order: orders[i].Bytes, Topic: string(topics[i].Bytes), Partition: int32(partitions[i].Num),
-					TimestampMs: timestamps[i].Num, LogPosition: positions[i].Bytes,
-				}, offsets[i].Num}})
+					TimestampMs: timestamps[i].Num, LogPosition: positions[i].Bytes, Offset: offsets[i].Num,
+				}}})
 			}
 		}
 	}
@@ -177,7 +177,7 @@ func appendSender(to *column.Buffer, element *column.Node, rep int16, cell cell)
 	to.AppendText(element.Field(tablefmt.InheritedColumn), rep, []byte(cell.name))
 	to.AppendText(element.Field(tablefmt.InheritedTopic), rep, []byte(from.Topic))
 	to.AppendInt(element.Field(tablefmt.InheritedPartition), rep, int64(from.Partition))
-	to.AppendInt(element.Field(tablefmt.InheritedOffset), rep, from.offset)
+	to.AppendInt(element.Field(tablefmt.InheritedOffset), rep, from.Offset)
 	to.AppendInt(element.Field(tablefmt.InheritedTimestampMs), rep, from.TimestampMs)
 	appendOptional(to, element.Field(tablefmt.InheritedOrder), rep, from.Order)
 	appendOptional(to, element.Field(tablefmt.InheritedLogPosition), rep, from.LogPosition)
