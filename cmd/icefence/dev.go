@@ -140,15 +140,15 @@ func (a *app) serveDev(
 		}
 		job = a.catchUp
 	}
-	landed, err := a.withService(ctx, cfg, service.Coordinator|service.Worker, job)
+	counts, err := a.withService(ctx, cfg, service.Coordinator|service.Worker, job)
 	if err != nil {
 		return err
 	}
-	a.printLanded(cfg, landed)
-	if landed.Rows > 0 {
+	a.printLanded(cfg, counts)
+	if counts.Landed.Rows > 0 {
 		a.printHowToQuery(cfg, options.topic, false)
 	}
-	if landed.DeadLetters > 0 && !a.json {
+	if counts.Landed.DeadLetters > 0 && !a.json {
 		fmt.Fprintf(a.stdout, "See why records did not fit:\n  %s dead-letters %s\n", programName(), catalogFlags(cfg))
 	}
 	return nil

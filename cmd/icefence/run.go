@@ -44,9 +44,9 @@ SIGTERM or Ctrl-C commits what is held and exits with 0. A second signal exits a
 			if !once {
 				return a.serve(service.Coordinator|service.Worker)(ctx, cfg)
 			}
-			landed, err := a.withService(ctx, cfg, service.Coordinator|service.Worker, a.catchUp)
+			counts, err := a.withService(ctx, cfg, service.Coordinator|service.Worker, a.catchUp)
 			if err == nil {
-				a.printLanded(cfg, landed)
+				a.printLanded(cfg, counts)
 			}
 			return err
 		}),
@@ -71,10 +71,10 @@ func (a *app) serve(roles service.Roles) func(context.Context, *config.Config) e
 // withService runs roles until job returns, and returns what they committed. A signal is not an error.
 func (a *app) withService(
 	ctx context.Context, cfg *config.Config, roles service.Roles, job func(context.Context, *service.Service) error,
-) (status.Totals, error) {
+) (status.Counts, error) {
 	s, err := service.Start(ctx, cfg, roles, currentBuild().Version, a.log)
 	if err != nil {
-		return status.Totals{}, unlessCancelled(err)
+		return status.Counts{}, unlessCancelled(err)
 	}
 	a.log.Info().Str("version", currentBuild().Version).Str("group", cfg.Group).
 		Str("topics", status.List(sourcesOf(cfg))).Str("interval", cfg.Interval.String()).Msg("started")
@@ -85,7 +85,7 @@ func (a *app) withService(
 		a.log.Info().Msg("stopping: committing what is held")
 	}
 	err = errors.Join(err, s.Stop())
-	return s.Coordinator().Landed, err
+	return s.Coordinator().Counts, err
 }
 
 func sourcesOf(cfg *config.Config) []string {
@@ -125,10 +125,14 @@ type landedJSON struct {
 	Files       int64 `json:"files"`
 	Bytes       int64 `json:"bytes"`
 	Snapshots   int64 `json:"snapshots"`
+	Rescued     int64 `json:"rescued"`
 }
 
-func (a *app) printLanded(cfg *config.Config, landed status.Totals) {
-	result := landedJSON{landed.Rows, landed.DeadLetters, landed.Dropped, landed.Files, landed.Bytes, landed.Snapshots}
+func (a *app) printLanded(cfg *config.Config, counts status.Counts) {
+	landed := counts.Landed
+	result := landedJSON{
+		landed.Rows, landed.DeadLetters, landed.Dropped, landed.Files, landed.Bytes, landed.Snapshots, landed.Rescued,
+	}
 	size, dropped := render.Size(landed.Bytes), render.Count(landed.Dropped)
 	if cfg.OnlyArchives() {
 		a.printResult(result, "Published %s (%s) in %s. Dropped: %s.",
@@ -138,6 +142,14 @@ func (a *app) printLanded(cfg *config.Config, landed status.Totals) {
 	a.printResult(result, "Committed %s (%s) in %s. Dead letters: %s. Dropped: %s.",
 		counted(landed.Rows, "row"), size, counted(landed.Snapshots, "snapshot"),
 		render.Count(landed.DeadLetters), dropped)
+	if landed.Rescued > 0 {
+		var columns []string
+		for _, rescued := range counts.RescuedValues(nil) {
+			columns = append(columns, render.Count(rescued.Total)+" of "+rescued.Column.String())
+		}
+		a.textOutput().Linef("Rescued %s: %s. Those that no widening has moved since are in _rescued.",
+			counted(landed.Rescued, "value"), status.List(columns))
+	}
 }
 
 // counted joins a number and its noun: 1 row, 1,200 rows.

@@ -78,6 +78,7 @@ func (a *app) printStatus(name string, g status.Group) {
 		"RECENT ERRORS", "STATE")
 	a.printSection(tableRows(g, false), g.Omitted.Tables, "TABLE", "LAST COMMIT", "ROWS", "FILES", "SIZE", "PENDING")
 	a.printSection(keyedRows(g), 0, "KEYED TABLE", "INSERTED", "UPDATED", "DELETED", "OUTDATED", "RESOLVER", "INDEX")
+	a.printSection(rescuedRows(g), g.Omitted.Rescued, "TABLE", "COLUMN", "RECENTLY RESCUED", "IN ALL")
 	a.printSection(tableRows(g, true), g.Omitted.Tables, "ARCHIVE", "LAST COMMIT", "RECORDS",
 		"OBJECTS", "SIZE", "PENDING")
 	a.printSection(workerRows(g), g.Omitted.Workers, "WORKER", "PARTITIONS", "SETTINGS")
@@ -169,6 +170,16 @@ func keyedRows(g status.Group) (rows [][]string) {
 		rows = append(rows, []string{
 			table.Name, render.Count(k.Inserted), render.Count(k.Updated), render.Count(k.Deleted),
 			render.Count(k.Outdated), cmp.Or(k.Resolver, "-"), index,
+		})
+	}
+	return rows
+}
+
+func rescuedRows(g status.Group) (rows [][]string) {
+	for _, rescued := range g.Rescued {
+		rows = append(rows, []string{
+			rescued.Table, render.Clip(rescued.Name, maxCellWidth), render.Count(rescued.Recent),
+			render.Count(rescued.Total),
 		})
 	}
 	return rows

@@ -38,7 +38,16 @@ groups:
           severity: warning
         annotations:
           summary: "Many records of group {{ $labels.group }} do not fit their tables"
-          description: "`icefence dead-letters` lists them by reason."
+          description: "`icefence dead-letters` lists them by reason and column."
+
+      - alert: IcefenceManyRescuedValues
+        expr: max by (group) (icefence_symptom{kind="rescued"}) == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Many records of group {{ $labels.group }} have values that do not fit their columns"
+          description: "`icefence status` lists the columns, and `icefence retype` changes a column's type."
 
       - alert: IcefenceTableLacksRecords
         expr: max by (group) (icefence_symptom{kind="gap"}) == 1

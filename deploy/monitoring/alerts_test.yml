@@ -19,6 +19,7 @@ tests:
       - {series: 'icefence_symptom{group="g", instance="b", kind="failing"}', values: 1x70}
       - {series: 'icefence_symptom{group="g", instance="a", kind="retention"}', values: 1x70}
       - {series: 'icefence_symptom{group="g", instance="a", kind="dead_letters"}', values: 1x70}
+      - {series: 'icefence_symptom{group="g", instance="a", kind="rescued"}', values: 1x70}
       - {series: 'icefence_symptom{group="g", instance="a", kind="paused"}', values: 1x70}
       - {series: 'icefence_epoch{group="g", instance="a"}', values: 1+1x70}
       - {series: 'icefence_workers_with_other_settings{group="g", instance="a"}', values: 1x70}
@@ -32,6 +33,7 @@ tests:
           - {labels: '{alertname="IcefenceRecordsAboutToExpire", group="g"}', value: 1}
           - {labels: '{alertname="IcefenceGone", group="gone"}', value: 1}
           - {labels: '{alertname="IcefenceManyDeadLetters", group="g"}', value: 1}
+          - {labels: '{alertname="IcefenceManyRescuedValues", group="g"}', value: 1}
           - {labels: '{alertname="IcefencePausedTooLong", group="g"}', value: 1}
           - {labels: '{alertname="IcefenceLeaderFlapping", group="g"}', value: 1}
           - {labels: '{alertname="IcefenceWorkerSettingsDiffer", group="g"}', value: 1}

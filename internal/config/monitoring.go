@@ -27,7 +27,7 @@ var monitoringKeys = slices.Concat([]key{
 	pipelineKey("stale-after", duration(time.Second, 365*day), "10m", "health turns red when a record waits this long",
 		func(p *spec.Pipeline) *time.Duration { return &p.StaleAfter }),
 	pipelineKey("dead-letters.unhealthy-above", scalar("PERCENT", parsePercent), "5%",
-		"health turns red when more of a topic's recent records do not fit",
+		"health turns red when more of a topic's recent records do not fit, or have rescued values",
 		func(p *spec.Pipeline) *float64 { return &p.DeadLetters.UnhealthyAbove }),
 }, authKeys("http", ofGroup(func(c *Config) *auth.Credentials { return &c.HTTP.Auth }), auth.TypeToken))
 

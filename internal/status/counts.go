@@ -23,6 +23,8 @@ type Counts struct {
 	DroppedByTopic map[string]int64
 	// RecordErrors counts, by reason, the records that did not fit, whether they became dead letters or were dropped.
 	RecordErrors map[string]int64
+	// RescuedByColumn splits Landed.Rescued by column. Past [MaxNames] columns, both names are [Other].
+	RescuedByColumn map[Column]int64
 	// UnknownFields counts, by topic, the records that were loaded without the fields that their schema lacks.
 	UnknownFields map[string]int64
 	// SkippedEvents counts the control events that were unknown or malformed.
@@ -50,7 +52,7 @@ type Counts struct {
 func NewCounts() Counts {
 	return Counts{
 		ByTable: map[string]Totals{}, DroppedByTopic: map[string]int64{}, RecordErrors: map[string]int64{},
-		UnknownFields: map[string]int64{}, Keyed: map[string]control.KeyCounts{},
+		UnknownFields: map[string]int64{}, Keyed: map[string]control.KeyCounts{}, RescuedByColumn: map[Column]int64{},
 	}
 }
 
@@ -58,7 +60,7 @@ func NewCounts() Counts {
 func (c Counts) Clone() Counts {
 	c.ByTable, c.DroppedByTopic = maps.Clone(c.ByTable), maps.Clone(c.DroppedByTopic)
 	c.RecordErrors, c.UnknownFields = maps.Clone(c.RecordErrors), maps.Clone(c.UnknownFields)
-	c.Keyed = maps.Clone(c.Keyed)
+	c.Keyed, c.RescuedByColumn = maps.Clone(c.Keyed), maps.Clone(c.RescuedByColumn)
 	return c
 }
 
@@ -86,6 +88,8 @@ type Totals struct {
 	DeadLetters int64
 	// Dropped counts the records that a rule kept out of every table.
 	Dropped int64
+	// RescuedByColumn counts the values that were kept in `_rescued`.
+	Rescued int64
 }
 
 // Add adds other to t.
@@ -96,6 +100,7 @@ func (t *Totals) Add(other Totals) {
 	t.Rows += other.Rows
 	t.DeadLetters += other.DeadLetters
 	t.Dropped += other.Dropped
+	t.Rescued += other.Rescued
 }
 
 // TimingBounds are the upper bounds of [Timings.Buckets], in seconds.

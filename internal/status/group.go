@@ -27,6 +27,8 @@ type Group struct {
 	Problems []control.Problem `json:"problems,omitempty"`
 	// RecordErrorTotals counts, by reason, the records that did not fit since the leader's process started.
 	RecordErrorTotals map[string]int64 `json:"misfits,omitempty"`
+	// Rescued lists the columns that values were rescued from since then, the most recent values first.
+	Rescued []RescuedValues `json:"rescued,omitempty"`
 	// History is newest first.
 	History []Incident `json:"history,omitempty"`
 	Omitted Omitted    `json:"omitted,omitzero"`
@@ -37,6 +39,7 @@ type Omitted struct {
 	Topics  int `json:"topics,omitempty"`
 	Tables  int `json:"tables,omitempty"`
 	Workers int `json:"workers,omitempty"`
+	Rescued int `json:"rescued,omitempty"`
 }
 
 // Term is the term of the coordinator that leads.
@@ -65,6 +68,10 @@ type Topic struct {
 	// longer. RecentErrors counts, by reason, how many of these records did not fit.
 	RecentRecords int64            `json:"recent_records"`
 	RecentErrors  map[string]int64 `json:"recent_misfits,omitempty"`
+	// RecentRescued counts those of these records that have a rescued value which no widening is to move. Most such
+	// values are from MostRescued.
+	RecentRescued int64  `json:"recent_rescued_records,omitempty"`
+	MostRescued   Column `json:"-"`
 	// Unknown counts the records that were loaded without some of their fields. It is cleared a day after the last such
 	// record.
 	Unknown control.UnknownFields `json:"unknown_fields,omitzero"`
@@ -74,7 +81,8 @@ type Topic struct {
 // Limits holds the thresholds above which a topic is unhealthy. A zero StaleAfter sets no limits.
 type Limits struct {
 	StaleAfter time.Duration
-	// ErrorRatio is between 0 and 1.
+	// ErrorRatio is between 0 and 1. It limits the records that do not fit, and apart from them those with rescued
+	// values.
 	ErrorRatio float64
 }
 
@@ -156,6 +164,7 @@ func (g Group) Brief() Group {
 		}
 		return troubled, t.Commits[0].At.UnixMilli()
 	})
+	g.Rescued, g.Omitted.Rescued = foremost(g.Rescued, func(r RescuedValues) (bool, int64) { return false, r.Recent })
 	return g
 }
 

@@ -22,10 +22,11 @@ const (
 	Stale       = "stale"
 	Paused      = "paused"
 	DeadLetters = "dead_letters"
+	Rescued     = "rescued"
 )
 
 // SymptomKinds lists the kinds, the gravest first.
-var SymptomKinds = []string{NoLeader, Stalled, Stopped, Retention, Failing, Stale, Paused, Gap, DeadLetters}
+var SymptomKinds = []string{NoLeader, Stalled, Stopped, Retention, Failing, Stale, Paused, Gap, DeadLetters, Rescued}
 
 const (
 	// Silence is how long a process must hear no heartbeat before it assumes that no coordinator leads.
@@ -82,6 +83,10 @@ func (g Group) Judged() Group {
 				"see `icefence dead-letters` and the workers' logs",
 				100*ratio, commonest)
 		}
+		if ratio := topic.ratioOf(topic.RecentRescued); ratio > limits.ErrorRatio {
+			add(Rescued, "%.3g%% of its recent records have rescued values, mostly of %s; "+
+				"the workers' logs give the `icefence retype` to consider", 100*ratio, topic.MostRescued)
+		}
 	}
 	g.Symptoms = gravest(symptoms)
 	g.Healthy = len(g.Symptoms) == 0
@@ -95,7 +100,11 @@ func (g Group) since(then time.Time) time.Duration {
 	return g.At.Sub(then)
 }
 
-// errorRatio is capped at 1, since a record may fail to fit several tables.
+// ratioOf is capped at 1, since a record may count once for each of its tables.
+func (t Topic) ratioOf(records int64) float64 {
+	return min(1, float64(records)/float64(max(1, t.RecentRecords)))
+}
+
 func (t Topic) errorRatio() (ratio float64, commonest string) {
 	var total int64
 	for reason, count := range order.Of(t.RecentErrors) {
@@ -104,7 +113,7 @@ func (t Topic) errorRatio() (ratio float64, commonest string) {
 			commonest = reason
 		}
 	}
-	return min(1, float64(total)/float64(max(1, t.RecentRecords))), commonest
+	return t.ratioOf(total), commonest
 }
 
 func stops(problems []control.Problem) (symptoms []control.Symptom) {

@@ -49,6 +49,8 @@ func TestATopicsVerdict(t *testing.T) {
 		"record errors above the limit": {
 			Topic{RecentRecords: 100, RecentErrors: map[string]int64{"a": 3, "b": 3}}, DeadLetters,
 		},
+		"rescued values at the limit":    {Topic{RecentRecords: 100, RecentRescued: 5}, ""},
+		"rescued values above the limit": {Topic{RecentRecords: 100, RecentRescued: 6}, Rescued},
 		"the gravest first": {
 			Topic{WaitingSince: ago(time.Hour), Expiring: "soon", RecentErrors: map[string]int64{"a": 1}},
 			"retention stale dead_letters",
@@ -132,10 +134,11 @@ func TestAHugeGroupFitsAMessageAndKeepsItsTroubledTopics(t *testing.T) {
 		}
 		g.Topics, g.Workers = append(g.Topics, topic), append(g.Workers, Member{Name: long})
 		g.Tables = append(g.Tables, Table{Name: long, Commits: make([]Commit, 5)})
+		g.Rescued = append(g.Rescued, RescuedValues{Column: Column{long, long}})
 	}
 	brief := g.Judged().Brief()
 	document, err := json.Marshal(brief)
-	if err != nil || len(document) > 512<<10 || brief.Omitted != (Omitted{4900, 4900, 4900}) ||
+	if err != nil || len(document) > 512<<10 || brief.Omitted != (Omitted{4900, 4900, 4900, 4900}) ||
 		brief.Topics[0].Lag != 199 {
 		t.Fatalf("%d bytes, omitted %+v, first lag %d, error %v",
 			len(document), brief.Omitted, brief.Topics[0].Lag, err)
@@ -160,7 +163,7 @@ func TestTheDocumentIsWrittenAndReadAsItWas(t *testing.T) {
 		Problems:          []control.Problem{{Table: "web.clicks", Message: "cannot commit"}},
 		RecordErrorTotals: map[string]int64{"malformed": 4},
 		History:           []Incident{{At: now, Kind: Fenced, Process: "host-3", Epoch: 6}},
-		Omitted:           Omitted{1, 2, 3},
+		Omitted:           Omitted{Topics: 1, Tables: 2, Workers: 3},
 	}
 	stored, err := os.ReadFile("testdata/group-v1.json")
 	if err != nil {

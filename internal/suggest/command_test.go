@@ -14,7 +14,9 @@ func TestAShellReadsARetypeCommandAsItWasMeant(t *testing.T) {
 	if _, err := exec.LookPath("bash"); err != nil {
 		t.Skip("there is no bash")
 	}
-	columns := []string{"price", "", "unit price", "it's", `a\b "c"`, "$HOME", "größe", "a\n1", "\u202e'", "\xff", "~", "*"}
+	columns := []string{
+		"price", "", "unit price", "it's", `a\b "c"`, "$HOME", "größe", "a\n1", "\u202e'", "\xff", "~", "*",
+	}
 	script, want := `icefence() { printf '%s\0' "$@"; }`, []string{}
 	for _, column := range columns {
 		command := Retype("web.clicks", control.TypeChange{Column: column, To: "map<string, decimal(38,0)>"})

@@ -140,6 +140,7 @@ func (t *Topic) describe() status.Topic {
 		described.Lag += max(0, p.End-t.source.Confirmed(id))
 	}
 	described.RecentRecords, described.RecentErrors = t.recentRecords()
+	described.RecentRescued, described.MostRescued = t.recentRescued()
 	return described
 }
 

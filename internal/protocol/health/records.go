@@ -44,22 +44,22 @@ type bucket struct {
 	from    time.Time
 	records int64
 	errors  map[string]int64
+	rescues rescues
 }
 
 // window is the time over which the ratio of record errors is taken. It outlasts a round, so that the group does not
 // look healthy between two rounds.
 func (g *Group) window() time.Duration { return max(5*time.Minute, 2*g.roundSpan()) }
 
-// Count counts a report that the frontier has passed.
-func (t *Topic) Count(report *control.Report) {
+// Count counts a report that the frontier has passed, and returns how many values it rescued.
+func (t *Topic) Count(report *control.Report) (rescued int64) {
 	g, r := t.group, &t.records
 	if report.Dropped > 0 {
 		status.Increase(g.Counts.DroppedByTopic, t.name, status.MaxNames, report.Dropped)
 	}
 	t.countUnknownFields(report.Unknown)
 	if n := len(r.recent); n == 0 || g.since(r.recent[n-1].from) >= g.window()/buckets {
-		r.recent = slices.DeleteFunc(r.recent, func(old bucket) bool { return g.since(old.from) > g.window() })
-		r.recent = append(r.recent, bucket{from: g.Now(), errors: map[string]int64{}})
+		r.recent = append(t.recentBuckets(), bucket{from: g.Now(), errors: map[string]int64{}})
 	}
 	latest := &r.recent[len(r.recent)-1]
 	latest.records += max(0, report.Records)
@@ -70,16 +70,24 @@ func (t *Topic) Count(report *control.Report) {
 		reason = status.Increase(g.Counts.RecordErrors, reason, maxReasons, max(0, count))
 		latest.errors[reason] += max(0, count)
 	}
+	return latest.rescues.add(report, g.Counts)
+}
+
+// recentBuckets returns the buckets that are still within the window.
+func (t *Topic) recentBuckets() []bucket {
+	recent := t.records.recent
+	for len(recent) > 0 && t.group.since(recent[0].from) > t.group.window() {
+		recent = recent[1:]
+	}
+	return recent
 }
 
 func (t *Topic) recentRecords() (count int64, errors map[string]int64) {
 	errors = map[string]int64{}
-	for _, b := range t.records.recent {
-		if t.group.since(b.from) <= t.group.window() {
-			count += b.records
-			for reason, n := range order.Of(b.errors) {
-				errors[reason] += n
-			}
+	for _, b := range t.recentBuckets() {
+		count += b.records
+		for reason, n := range order.Of(b.errors) {
+			errors[reason] += n
 		}
 	}
 	return count, errors

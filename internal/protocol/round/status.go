@@ -143,7 +143,7 @@ func (t *term) verdict(problems []control.Problem) status.Group {
 func (t *term) status() status.Group {
 	g := t.verdict(t.health.WithUnknownFields(t.withGaps(t.problems())))
 	g.Workers, g.History = t.health.Members(), slices.Clone(t.history)
-	g.RecordErrorTotals = maps.Clone(t.counts.RecordErrors)
+	g.RecordErrorTotals, g.Rescued = maps.Clone(t.counts.RecordErrors), t.health.RescuedValues()
 	for name, topic := range order.Of(t.topics) {
 		if topic.Paused() && len(topic.reports)+len(topic.recalled) > 0 && len(g.Settling) < health.MaxProblems {
 			g.Settling = append(g.Settling, name)

@@ -84,6 +84,9 @@ func (s *summary) log(t *term, r *round) {
 	if s.totals.DeadLetters > 0 {
 		fields = append(fields, "dead_letters", s.totals.DeadLetters)
 	}
+	if s.totals.Rescued > 0 {
+		fields = append(fields, "rescued", s.totals.Rescued)
+	}
 	if s.totals.Dropped > 0 {
 		fields = append(fields, "dropped", s.totals.Dropped)
 	}

@@ -285,8 +285,8 @@ func (t *topic) advanceFrontier() {
 			t.positions.Add(span.Partition, span.Position)
 			t.latestMs[span.Partition] = max(t.latestMs[span.Partition], span.MaxTimestampMs)
 		}
-		t.term.count(status.Totals{Dropped: max(0, r.Dropped)})
-		t.health.Count(r.Report)
+		rescued := t.health.Count(r.Report)
+		t.term.count(status.Totals{Dropped: max(0, r.Dropped), Rescued: rescued})
 		passed++
 	}
 	if passed > 0 {

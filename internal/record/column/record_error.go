@@ -3,7 +3,6 @@ package column
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -93,18 +92,18 @@ func (m *RecordError) Within(kept []byte) *RecordError {
 	return m
 }
 
-// namesColumn matches the ways in which messages name a column. Dead-letter tables keep messages, so a way may be added
-// but not removed. The name is a message's first quotation, or ends the message.
-var namesColumn = regexp.MustCompile(`^[^"]*\b(?:column|the map|unchanged value of) ("(?:[^"\\]|\\.)*")|` +
-	`\(field ("(?:[^"\\]|\\.)*")\)$`)
-
-// NamedIn returns the full name of the column that a record error's message is about, or "" if there is none.
+// NamedIn returns the full name of the column that a record error's message is about, or "" if there is none. The name
+// is the message's first quotation, or ends the message. Dead-letter tables keep messages, so no form may be removed.
 func NamedIn(message string) string {
-	found := namesColumn.FindStringSubmatch(message)
-	if found == nil {
-		return ""
+	before, _, _ := strings.Cut(message, `"`)
+	introduces := func(words string) bool { return strings.HasSuffix(before, words) }
+	var quoted string
+	if slices.ContainsFunc([]string{"column ", "the map ", "unchanged value of "}, introduces) {
+		quoted, _ = strconv.QuotedPrefix(message[len(before):])
+	} else if at := strings.LastIndex(message, `(field "`); at >= 0 {
+		quoted = strings.TrimSuffix(message[at+len("(field "):], ")")
 	}
-	name, _ := strconv.Unquote(found[1] + found[2])
+	name, _ := strconv.Unquote(quoted)
 	return name
 }
 

@@ -114,6 +114,10 @@ func (s scrape) coordinator(c *status.Coordinator) {
 		s.counter("misfits_total", "Records that did not fit, whether kept as dead letters or dropped.",
 			count, "reason", reason)
 	}
+	for column, count := range c.RescuedByColumn {
+		s.counter("rescued_values_total", "Values that did not fit their column, and were kept in _rescued.",
+			count, "table", column.Table, "column", column.Name)
+	}
 	for topic, count := range c.UnknownFields {
 		s.counter("unknown_field_records_total", "Records that were loaded without the fields that their schema lacks.",
 			count, "topic", topic)

@@ -23,6 +23,7 @@ func leader(topics, partitions int) status.Process {
 			RecordErrors: map[string]int64{"malformed": 1}},
 	}
 	c.UnknownFields, c.Keyed = map[string]int64{"t": 1}, map[string]control.KeyCounts{"a.b": {}}
+	c.RescuedByColumn = map[status.Column]int64{{Table: "a.b", Name: "größe \"x\""}: 1}
 	for i := range topics {
 		name := fmt.Sprint("t", i)
 		c.Topics, c.Frontier[name] = append(c.Topics, status.Topic{Name: name, Lag: 2}), control.Offsets{}

@@ -30,6 +30,7 @@ export function show(state) {
     topics: [],
     tables: [],
     workers: [],
+    rescued: [],
     history: [],
     omitted: {},
     ...state.group,
@@ -84,6 +85,14 @@ export function show(state) {
     0,
     ["Table", "#Inserted", "#Updated", "#Deleted", "#Outdated", "Resolver", "Index"],
     keyed.map(keyedRow),
+  );
+  byID("rescued-card").hidden = !group.rescued.length;
+  section(
+    "rescued",
+    "",
+    group.omitted.rescued,
+    ["Table", "Column", "#Recent", "#In all"],
+    group.rescued.map((one) => [one.table, one.column, count(one.recent), count(one.total)]),
   );
   section(
     "workers",
