@@ -1,5 +1,7 @@
 package control
 
+import "strings"
+
 // The features that a retype and a redrive require: of the workers that get their tasks, and of a coordinator whose
 // table has such a job.
 const (
@@ -30,6 +32,9 @@ type TypeChange struct {
 	Unit   string     `json:"unit,omitempty"`
 	Source TypeSource `json:"source"`
 }
+
+// Covers reports whether a column is the changed one, or lies inside it.
+func (c TypeChange) Covers(column string) bool { return strings.HasPrefix(column+".", c.Column+".") }
 
 // Retype is a change of columns' types that needs the table's files rewritten. Each changed column gets a new field,
 // which files hold beside the old one until the table's schema swaps the two.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/budget"
 	"github.com/icefence/icefence/internal/config"
 	"github.com/icefence/icefence/internal/dest"
@@ -235,6 +236,8 @@ func (w *worker) carryOut(effect claim.Effect) {
 			w.inbox.post(claim.Flushed{
 				Topic: effect.Topic, ID: effect.ID, Tables: flushed.Tables,
 				Dropped: flushed.Dropped, RecordErrors: flushed.RecordErrors, Unknown: flushed.Unknown, Err: err,
+				Rescued: flushed.Counts.RescuedByTable(), RescuedRecords: flushed.Counts.RescuedRecords(),
+				Widenings: flushed.Counts.WideningsByTable(),
 			})
 		})
 	case claim.Rewrite:
@@ -278,9 +281,12 @@ func (w *worker) Take(batches []pipeline.Batch, next []int64) (taken []int) {
 	broken := map[string]bool{}
 	for i, batch := range batches {
 		if err := outcomes[i].Err; err != nil && !broken[batch.Topic] {
-			fault := faultOf(err)
-			broken[batch.Topic] = fault == claim.Broken
-			w.Fail(claim.Faulted{Topic: batch.Topic, Partition: batch.Partition, Fault: fault, Err: err})
+			faulted := claim.Faulted{Topic: batch.Topic, Partition: batch.Partition, Fault: faultOf(err), Err: err}
+			if waits, ok := errors.AsType[*pipeline.WideningError](err); ok {
+				faulted.Widenings = map[string][]control.TypeChange{waits.Table: waits.Changes}
+			}
+			broken[batch.Topic] = faulted.Fault == claim.Broken
+			w.Fail(faulted)
 		}
 	}
 	return taken

@@ -2,7 +2,6 @@ package health
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/protocol/order"
@@ -32,7 +31,7 @@ func (r *rescues) add(report *control.Report, counts *status.Counts) (sum int64)
 				continue
 			}
 			counted := rescuedColumn{Column: counts.Rescue(table, name, values), values: values}
-			widens := func(change control.TypeChange) bool { return strings.HasPrefix(name+".", change.Column+".") }
+			widens := func(change control.TypeChange) bool { return change.Covers(name) }
 			if !slices.ContainsFunc(report.Widenings[table], widens) {
 				counted.staying = values
 			}

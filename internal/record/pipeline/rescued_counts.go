@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -85,30 +86,77 @@ func (c *TableCounts) addRescued(more Rescued) {
 	}
 }
 
-// RescuedByTable counts the rescued values by table and column, as a report does. It returns nil if there are none.
-func (c Counts) RescuedByTable() (counts map[string]map[string]int64) {
-	for _, table := range c.Tables {
-		for _, rescued := range table.Rescued {
-			if counts == nil {
-				counts = map[string]map[string]int64{}
-			}
-			if counts[table.Table] == nil {
-				counts[table.Table] = map[string]int64{}
-			}
-			counts[table.Table][rescued.Column] = rescued.Count
-		}
-	}
-	return counts
+const (
+	// listBytes bounds the rescued columns of a report, and apart from them its widenings. A topic may feed hundreds of
+	// tables, and its report must fit a message.
+	listBytes = 64 << 10
+	// entryBytes is about what an entry of those lists takes beside its names.
+	entryBytes = 50
+)
+
+// RescuedColumn is the rescued values of one column.
+type RescuedColumn struct {
+	Table string
+	Rescued
+	// WidensTo is the type that records have called for, if they have.
+	WidensTo string
 }
 
-// WideningsByTable lists the widenings by table, as a report does. It returns nil if there are none.
-func (c Counts) WideningsByTable() (changes map[string][]control.TypeChange) {
+// RescuedColumns lists the columns that values were rescued from, those with the most values first.
+func (c Counts) RescuedColumns() (columns []RescuedColumn) {
 	for _, table := range c.Tables {
-		if len(table.Widenings) > 0 {
-			if changes == nil {
-				changes = map[string][]control.TypeChange{}
+		for _, rescued := range table.Rescued {
+			one := RescuedColumn{Table: table.Table, Rescued: rescued}
+			for _, change := range table.Widenings {
+				if change.Covers(rescued.Column) {
+					one.WidensTo = change.To
+				}
 			}
-			changes[table.Table] = table.Widenings
+			columns = append(columns, one)
+		}
+	}
+	slices.SortStableFunc(columns, func(a, b RescuedColumn) int { return cmp.Compare(b.Count, a.Count) })
+	return columns
+}
+
+// RescuedByTable is [control.Report.Rescued]. Columns for which a report has no room count under `_rescued`.
+func (c Counts) RescuedByTable() (values map[string]map[string]int64) {
+	room := listBytes
+	for _, one := range c.RescuedColumns() {
+		room -= len(one.Column) + entryBytes
+		if room < 0 {
+			one.Column = tablefmt.RescuedColumn
+		}
+		if values == nil {
+			values = map[string]map[string]int64{}
+		}
+		if values[one.Table] == nil {
+			values[one.Table] = map[string]int64{}
+		}
+		values[one.Table][one.Column] += one.Count
+	}
+	return values
+}
+
+// RescuedRecords is [control.Report.RescuedRecords].
+func (c Counts) RescuedRecords() (records int64) {
+	for _, table := range c.Tables {
+		records += table.Records
+	}
+	return records
+}
+
+// WideningsByTable is [control.Report.Widenings]. One that finds no room is raised again by a later record.
+func (c Counts) WideningsByTable() (changes map[string][]control.TypeChange) {
+	room := listBytes
+	for _, table := range c.Tables {
+		for _, change := range table.Widenings {
+			if size := len(change.Column) + len(change.To) + entryBytes; size <= room {
+				if changes == nil {
+					changes = map[string][]control.TypeChange{}
+				}
+				changes[table.Table], room = append(changes[table.Table], change), room-size
+			}
 		}
 	}
 	return changes

@@ -56,6 +56,8 @@ type Flushed struct {
 	// RecordErrors counts, by reason, the records that did not fit a table. It is nil if all records fit.
 	RecordErrors map[string]int64
 	Unknown      control.UnknownFields
+	// Counts has the rescued values and the widenings, and the detail of the three fields above.
+	Counts pipeline.Counts
 }
 
 // Write is [Writer.Take] for a caller that can wait. If n is less than the batch's length, either err says why or the

@@ -82,7 +82,9 @@ func (t *Topic) Deliver(p *Pending, finish func() []control.TableFiles, remove f
 		}
 		flushed := Flushed{
 			Tables: tables, Dropped: p.Counts.Dropped, RecordErrors: p.Counts.ByReason(), Unknown: p.Counts.Unknown(),
+			Counts: p.Counts,
 		}
+		t.logRescued(p.Counts.RescuedColumns())
 		for _, errs := range p.Counts.RecordErrors {
 			t.logRecordErrors(errs)
 		}
