@@ -236,8 +236,7 @@ func (w *worker) carryOut(effect claim.Effect) {
 			w.inbox.post(claim.Flushed{
 				Topic: effect.Topic, ID: effect.ID, Tables: flushed.Tables,
 				Dropped: flushed.Dropped, RecordErrors: flushed.RecordErrors, Unknown: flushed.Unknown, Err: err,
-				Rescued: flushed.Counts.RescuedByTable(), RescuedRecords: flushed.Counts.RescuedRecords(),
-				Widenings: flushed.Counts.WideningsByTable(),
+				Rescued: flushed.Rescued, RescuedRecords: flushed.RescuedRecords, Widenings: flushed.Widenings,
 			})
 		})
 	case claim.Rewrite:

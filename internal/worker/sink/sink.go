@@ -56,8 +56,11 @@ type Flushed struct {
 	// RecordErrors counts, by reason, the records that did not fit a table. It is nil if all records fit.
 	RecordErrors map[string]int64
 	Unknown      control.UnknownFields
-	// Counts has the rescued values and the widenings, and the detail of the three fields above.
-	Counts pipeline.Counts
+	// Rescued, RescuedRecords and Widenings are as in a [control.Report]. RescuedColumns has the detail.
+	Rescued        map[string]map[string]int64
+	RescuedRecords int64
+	Widenings      map[string][]control.TypeChange
+	RescuedColumns []pipeline.RescuedColumn
 }
 
 // Write is [Writer.Take] for a caller that can wait. If n is less than the batch's length, either err says why or the

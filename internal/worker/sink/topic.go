@@ -82,9 +82,10 @@ func (t *Topic) Deliver(p *Pending, finish func() []control.TableFiles, remove f
 		}
 		flushed := Flushed{
 			Tables: tables, Dropped: p.Counts.Dropped, RecordErrors: p.Counts.ByReason(), Unknown: p.Counts.Unknown(),
-			Counts: p.Counts,
+			Rescued: p.Counts.RescuedByTable(), RescuedRecords: p.Counts.RescuedRecords(),
+			Widenings: p.Counts.WideningsByTable(), RescuedColumns: p.Counts.RescuedColumns(),
 		}
-		t.logRescued(p.Counts.RescuedColumns())
+		t.logRescued(flushed.RescuedColumns)
 		for _, errs := range p.Counts.RecordErrors {
 			t.logRecordErrors(errs)
 		}
