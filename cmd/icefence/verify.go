@@ -36,6 +36,7 @@ type verifyJSON struct {
 	Accounts []accountJSON           `json:"accounts"`
 	Keys     []keyAccountJSON        `json:"keyed_tables,omitempty"`
 	Archives []*archivecheck.Account `json:"archives,omitempty"`
+	Hidden   []hiddenJSON            `json:"hidden_values,omitempty"`
 	Errors   []string                `json:"errors"`
 }
 
@@ -138,13 +139,14 @@ func (a *app) verify(ctx context.Context, cfg *config.Config, period verify.Peri
 		tables, failure = job.Run(ctx)
 	}
 	archives, unverified := archivecheck.Run(ctx, job, archived)
-	failure = errors.Join(failure, unverified)
+	hidden, unread := hiddenValues(ctx, job.Catalog, tables.Accounts)
+	failure = errors.Join(failure, unverified, unread)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	result := verifyJSON{
 		Group: cfg.Group, Time: now, Since: period.Since, Until: period.Until, Accounts: []accountJSON{},
-		Archives: archives, Errors: []string{},
+		Archives: archives, Hidden: hidden, Errors: []string{},
 	}
 	if failure != nil {
 		result.Errors = strings.Split(failure.Error(), "\n")
@@ -166,6 +168,9 @@ func (a *app) verify(ctx context.Context, cfg *config.Config, period verify.Peri
 	}
 	for _, account := range archives {
 		failure = errors.Join(failure, difference("archive "+account.Archive, account.Topic, account.Counts))
+	}
+	for _, column := range hidden {
+		failure = errors.Join(failure, column.failure())
 	}
 	result.OK = failure == nil
 	if a.json {

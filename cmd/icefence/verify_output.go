@@ -34,6 +34,9 @@ func printVerification(out *render.Printer, result verifyJSON) {
 	for _, account := range result.Archives {
 		printArchiveAccount(out, account)
 	}
+	for _, hidden := range result.Hidden {
+		printHidden(out, hidden)
+	}
 }
 
 var classLabels = map[verify.Class]string{

@@ -135,6 +135,17 @@ func (c Columns) Predecessors(fieldID int) (ids []int) {
 	return ids
 }
 
+// Successor returns the last field to have taken a field's place, or else the field itself.
+func (c Columns) Successor(fieldID int) int {
+	last := fieldID
+	for id := range c.Replaces {
+		if id > last && slices.Contains(c.Predecessors(id), fieldID) {
+			last = id
+		}
+	}
+	return last
+}
+
 // RescuedField returns a map of rescued values whose ids follow lastFieldID.
 func RescuedField(name string, lastFieldID int) iceberg.NestedField {
 	return iceberg.NestedField{

@@ -22,9 +22,7 @@ const readsAtOnce = 8
 
 // Unconverted is a live data file that has values in a replaced field, and lacks the field in its place.
 type Unconverted struct {
-	Path string
-	// FieldID is the first such new field.
-	FieldID int
+	Path    string
 	Parquet bool
 }
 
@@ -35,8 +33,8 @@ type Finder struct {
 
 	mu        sync.Mutex
 	manifests map[string][]Unconverted
-	// footers holds [Unconverted.FieldID], or 0, for each file that only its footer could tell about.
-	footers map[string]int
+	// footers says, of each file that only its footer could tell about, whether it is unconverted.
+	footers map[string]bool
 }
 
 // swapped is one swap, as the ids that a file may name.
@@ -56,7 +54,7 @@ func idsOf(field iceberg.NestedField) (ids []int) {
 
 // NewFinder returns a finder for swaps that have been made in the current schema, or are to be.
 func NewFinder(current *iceberg.Schema, columns tablefmt.Columns, swaps []retype.Swap) *Finder {
-	f := &Finder{footers: map[string]int{}}
+	f := &Finder{footers: map[string]bool{}}
 	rescued, _ := columns.FindRescued(current)
 	for _, swap := range swaps {
 		s := swapped{next: idsOf(swap.New), old: append(idsOf(swap.Old), columns.Predecessors(swap.Old.ID)...)}
@@ -126,11 +124,11 @@ func (f *Finder) inManifest(
 		}
 		reads.Go(func() error {
 			data := entry.DataFile()
-			id, err := f.lacks(inner, stores, data)
+			lacks, err := f.lacks(inner, stores, data)
 			mu.Lock()
 			defer mu.Unlock()
-			if id != 0 {
-				found = append(found, Unconverted{data.FilePath(), id, data.FileFormat() == iceberg.ParquetFile})
+			if lacks {
+				found = append(found, Unconverted{data.FilePath(), data.FileFormat() == iceberg.ParquetFile})
 			}
 			return err
 		})
@@ -139,40 +137,37 @@ func (f *Finder) inManifest(
 	return found, err
 }
 
-// lacks returns the first new field that a file needs and does not have, or 0. A manifest entry that says nothing of a
+// lacks reports whether a file needs a new field that it does not have. A manifest entry that says nothing of a
 // field proves nothing, since a column may have no metrics. The file's footer then decides.
-func (f *Finder) lacks(ctx context.Context, stores fileio.Stores, data iceberg.DataFile) (int, error) {
+func (f *Finder) lacks(ctx context.Context, stores fileio.Stores, data iceberg.DataFile) (bool, error) {
 	sizes, values, nulls := data.ColumnSizes(), data.ValueCounts(), data.NullValueCounts()
 	var unsure []swapped
 	for _, s := range f.fields {
 		switch {
 		case hasAny(sizes, s.next), values[s.nullable] > 0 && values[s.nullable] == nulls[s.nullable]:
 		case hasAny(sizes, s.old), data.FileFormat() != iceberg.ParquetFile:
-			return s.next[0], nil
+			return true, nil
 		default:
 			unsure = append(unsure, s)
 		}
 	}
 	f.mu.Lock()
-	id, known := f.footers[data.FilePath()]
+	lacks, known := f.footers[data.FilePath()]
 	f.mu.Unlock()
 	if known || len(unsure) == 0 {
-		return id, nil
+		return lacks, nil
 	}
 	held, err := fieldsOf(ctx, stores, data.FilePath())
 	if err != nil {
-		return 0, fmt.Errorf("read the footer of %.300q: %w", data.FilePath(), err)
+		return false, fmt.Errorf("read the footer of %.300q: %w", data.FilePath(), err)
 	}
-	for _, s := range slices.Backward(unsure) {
-		// A file with no field ids is read by name, and so may hold any field.
-		if len(held) == 0 || hasAny(held, s.old) && !hasAny(held, s.next) {
-			id = s.next[0]
-		}
-	}
+	// A file with no field ids is read by name, and so may hold any field.
+	lacks = len(held) == 0 ||
+		slices.ContainsFunc(unsure, func(s swapped) bool { return hasAny(held, s.old) && !hasAny(held, s.next) })
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.footers[data.FilePath()] = id
-	return id, nil
+	f.footers[data.FilePath()] = lacks
+	return lacks, nil
 }
 
 func hasAny[V any](held map[int]V, ids []int) bool {

@@ -19,8 +19,8 @@ import (
 // RetypeForecast is what some changes of type would do to a table.
 type RetypeForecast struct {
 	retype.Target
-	// Paths names the data files to rewrite, and Bytes is their size.
-	Paths []string
+	// Files counts the data files to rewrite, and Bytes is their size.
+	Files int
 	Bytes int64
 }
 
@@ -59,7 +59,7 @@ func (m *Maintainer) ForecastRetype(
 		return RetypeForecast{}, fmt.Errorf("table %s: %w", name, err)
 	}
 	for _, file := range files {
-		forecast.Paths, forecast.Bytes = append(forecast.Paths, file.path), forecast.Bytes+file.bytes
+		forecast.Files, forecast.Bytes = forecast.Files+1, forecast.Bytes+file.bytes
 	}
 	return forecast, nil
 }

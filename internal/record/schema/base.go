@@ -78,7 +78,7 @@ func NewBase(table Table, rules Rules) (*Base, error) {
 	}
 	past := history{}
 	for _, former := range slices.Backward(table.Former) {
-		past.add(0, former.Fields())
+		past.add(0, former.Fields(), table.Columns.Reserved)
 	}
 	base.visit(layout.Root, rules.Hint, past)
 	for _, field := range table.Spec.Fields() {
@@ -97,16 +97,20 @@ type pastFields struct {
 	named  map[string]bool
 }
 
-func (h history) add(parent int, fields []iceberg.NestedField) {
+// add leaves out the fields that a retype only reserved, since no column ever had their ids.
+func (h history) add(parent int, fields []iceberg.NestedField, reserved map[int]int) {
 	if h[parent] == nil {
 		h[parent] = &pastFields{named: map[string]bool{}}
 	}
 	for _, field := range fields {
+		if reserved[field.ID] != 0 {
+			continue
+		}
 		if past, name := h[parent], column.Fold(field.Name); !past.named[name] {
 			past.named[name], past.fields = true, append(past.fields, field)
 		}
 		if nested, ok := field.Type.(iceberg.NestedType); ok {
-			h.add(field.ID, nested.Fields())
+			h.add(field.ID, nested.Fields(), reserved)
 		}
 	}
 }
@@ -152,7 +156,7 @@ func (b *Base) follow(node *column.Node, hint *Hint, fields []iceberg.NestedFiel
 		if node.Former == nil {
 			node.Former = map[string]*column.Node{}
 		}
-		if now := b.Layout.Node(was.ID); now != nil && now.Parent == node {
+		if now := b.Layout.Node(b.table.Columns.Successor(was.ID)); now != nil && now.Parent == node {
 			node.Former[name], inherited[now] = now, own.under(inherited[now])
 		} else {
 			node.Former[name], b.Dropped = nil, append(b.Dropped, node.PathOf(was.Name))
