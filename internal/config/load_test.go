@@ -27,7 +27,7 @@ const (
 
 var defaultUpkeep = spec.Upkeep{
 	Enabled: "auto", Compact: true, SnapshotAge: 5 * 24 * time.Hour, SnapshotCount: 1500, GracePeriod: 6 * time.Hour,
-	OrphanAge: 3 * 24 * time.Hour,
+	OrphanAge: 3 * 24 * time.Hour, WidenBytes: 10 << 30,
 }
 
 type flags = map[string]string
