@@ -1,11 +1,13 @@
 package main
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/icefence/icefence/internal/config"
+	"github.com/icefence/icefence/internal/suggest"
 )
 
 // addSharedFlags gives every command every setting, so that one set of flags serves all of them.
@@ -50,4 +52,36 @@ func (f settingFlag) Set(text string) error {
 	}
 	f.given[f.key.Flag()] = text
 	return nil
+}
+
+// locatingFlags matches the flags that say where a group and its tables are. No flag holds a secret, but a catalog's
+// URL may.
+var locatingFlags = regexp.MustCompile(`^(brokers|group|control-topic|dir|warehouse|(kafka|catalog|storage)-.*)$`)
+
+// groupFlags returns the flags with which another command finds the same group and catalog. A word in capitals stands
+// for what this command was not told, or must not show.
+func (a *app) groupFlags(cfg *config.Config) string {
+	var flags []string
+	if a.configFile != "" {
+		flags = append(flags, "--config "+suggest.ShellWord(a.configFile))
+	}
+	for _, key := range config.Keys() {
+		switch text, given := a.settings[key.Flag()]; {
+		case !given || !locatingFlags.MatchString(key.Flag()):
+		case key.Shape == config.ShapeBool:
+			flags = append(flags, "--"+key.Flag()+"="+suggest.ShellWord(text))
+		default:
+			flags = append(flags, "--"+key.Flag()+" "+suggest.ShellWord(text))
+		}
+	}
+	if len(cfg.Brokers) == 0 {
+		flags = append(flags, "--brokers HOST:PORT")
+	}
+	if cfg.Group == "" || cfg.Group == previewGroup && a.settings["group"] == "" {
+		flags = append(flags, "--group GROUP")
+	}
+	if a.settings["catalog"] != "" || cfg.Dir == "" && cfg.Catalog.Type == "" {
+		flags = append(flags, "--catalog URL")
+	}
+	return strings.Join(flags, " ")
 }

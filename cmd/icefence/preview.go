@@ -26,6 +26,8 @@ const (
 	maxPreviewRecords = 100_000
 	maxPreviewTopics  = 20
 	maxPreviewLine    = 128 << 20
+	// previewGroup is the group of a preview whose settings name none.
+	previewGroup = "preview"
 )
 
 type previewOptions struct {
@@ -93,7 +95,7 @@ in an empty table.`,
 
 func (a *app) preview(ctx context.Context, options previewOptions) error {
 	needs, read := config.NeedKafka, a.sampleTopics
-	defaults := map[string]string{"group": "preview", "table": "preview.{topic}"}
+	defaults := map[string]string{"group": previewGroup, "table": "preview.{topic}"}
 	if options.input != "" {
 		needs, defaults["topic"], read = 0, "events", a.sampleFile
 	}

@@ -34,7 +34,7 @@ It needs only Kafka. If no coordinator answers, it shows the lag, the workers an
 			if err != nil {
 				return err
 			}
-			a.printStatus(client.Config.Group, group)
+			a.printStatus(client.Config.Group, group.WithCommands(a.groupFlags(client.Config)))
 			if exitCode && !group.Healthy {
 				return errors.New("the group is not healthy")
 			}
@@ -79,6 +79,7 @@ func (a *app) printStatus(name string, g status.Group) {
 	a.printSection(tableRows(g, false), g.Omitted.Tables, "TABLE", "LAST COMMIT", "ROWS", "FILES", "SIZE", "PENDING")
 	a.printSection(keyedRows(g), 0, "KEYED TABLE", "INSERTED", "UPDATED", "DELETED", "OUTDATED", "RESOLVER", "INDEX")
 	a.printSection(rescuedRows(g), g.Omitted.Rescued, "TABLE", "COLUMN", "RECENTLY RESCUED", "IN ALL")
+	a.printJobs(g)
 	a.printSection(tableRows(g, true), g.Omitted.Tables, "ARCHIVE", "LAST COMMIT", "RECORDS",
 		"OBJECTS", "SIZE", "PENDING")
 	a.printSection(workerRows(g), g.Omitted.Workers, "WORKER", "PARTITIONS", "SETTINGS")

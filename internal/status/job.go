@@ -1,6 +1,12 @@
 package status
 
-import "github.com/icefence/icefence/control"
+import (
+	"slices"
+	"strings"
+
+	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/suggest"
+)
 
 // MaxChanges bounds the changes of type that a status lists for one table.
 const MaxChanges = 10
@@ -29,4 +35,22 @@ type RefusedWidening struct {
 	Reason string `json:"reason"`
 	// Bytes is set if the only obstacle is that it would rewrite that much.
 	Bytes int64 `json:"bytes,omitempty"`
+	// Command then makes the change. Whoever shows the status sets it, with [Group.WithCommands].
+	Command string `json:"command,omitempty"`
+}
+
+// WithCommands returns the group with the command for each widening that is only too large. flags follows each command.
+func (g Group) WithCommands(flags string) Group {
+	g.Tables = slices.Clone(g.Tables)
+	for i := range g.Tables {
+		table := &g.Tables[i]
+		table.RefusedWidenings = slices.Clone(table.RefusedWidenings)
+		for j, refused := range table.RefusedWidenings {
+			if refused.Bytes > 0 {
+				change := control.TypeChange{Column: refused.Column, To: refused.To}
+				table.RefusedWidenings[j].Command = strings.TrimSpace(suggest.Retype(table.Name, change) + " " + flags)
+			}
+		}
+	}
+	return g
 }

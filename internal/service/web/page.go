@@ -87,6 +87,7 @@ func (s *Server) state() state {
 	} else {
 		shown.Group, shown.Gap = s.remote.describe(s.life, s.source.AskLeader)
 	}
+	shown.Group = shown.Group.WithCommands("")
 	// The page must agree with this process's /healthz.
 	shown.Group.Symptoms = p.Symptoms(time.Now())
 	shown.Group.Healthy = len(shown.Group.Symptoms) == 0

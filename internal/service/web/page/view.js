@@ -77,19 +77,16 @@ export function show(state) {
     ["Table", "#Last commit", "#Files", "#Size", "#Pending reports", "Rows in recent commits"],
     group.tables.map((one) => tableRow(one, age)),
   );
-  const keyed = group.tables.filter((one) => one.keyed);
-  byID("keyed-card").hidden = !keyed.length;
-  section(
+  optionalSection(
     "keyed",
-    "",
     0,
     ["Table", "#Inserted", "#Updated", "#Deleted", "#Outdated", "Resolver", "Index"],
-    keyed.map(keyedRow),
+    group.tables.filter((one) => one.keyed).map(keyedRow),
   );
-  byID("rescued-card").hidden = !group.rescued.length;
-  section(
+  optionalSection("jobs", 0, ["Table", "Job", "Progress"], group.tables.filter((one) => one.job).map(jobRow));
+  optionalSection("widenings", 0, ["Table", "Column", "To", "Why not"], group.tables.flatMap(wideningRows));
+  optionalSection(
     "rescued",
-    "",
     group.omitted.rescued,
     ["Table", "Column", "#Recent", "#In all"],
     group.rescued.map((one) => [one.table, one.column, count(one.recent), count(one.total)]),
@@ -131,6 +128,12 @@ function section(id, whenEmpty, omitted, headings, rows) {
     rows.length ? table(headings, rows) : faint(whenEmpty),
     omitted ? faint(`and ${count(omitted)} more`) : "",
   );
+}
+
+// optionalSection hides its card while it has no rows.
+function optionalSection(id, omitted, headings, rows) {
+  byID(`${id}-card`).hidden = !rows.length;
+  section(id, "", omitted, headings, rows);
 }
 
 // ratesOf averages over a span, since rows land a round at a time.
@@ -225,6 +228,27 @@ function keyedRow({ name, keyed: { inserted, updated, deleted, outdated, resolve
     resolver ?? none,
     index ? [tag("warn", "building"), `${count(index.indexed)} of ${counted(index.rows, "row")}`] : none,
   ];
+}
+
+function jobRow({ name, job: { kind, changes = [], bytes_done: done = 0, bytes_left: left = 0, redriven, problem } }) {
+  const progress = [
+    done + left ? `${size(done)} of ${size(done + left)}` : "starting",
+    redriven && `${counted(redriven, "dead letter")} redriven`,
+  ];
+  return [
+    name,
+    [tag("good", kind), changes.map(({ column, to }) => `${column} to ${to}`).join(", ")],
+    [progress.filter(Boolean).join(", "), problem && element("p", "", tag("warn", "retrying"), problem)],
+  ];
+}
+
+function wideningRows({ name, refused_widenings: refused = [] }) {
+  return refused.map(({ column, to, reason, bytes, command }) => [
+    name,
+    column,
+    to,
+    [bytes ? `${reason} (${size(bytes)})` : reason, command && element("p", "", element("code", "command", command))],
+  ]);
 }
 
 function recordErrorRows(group) {
