@@ -75,7 +75,7 @@ linters:
           files:
             - "${base-path}/internal/protocol/{ledger,round,claim,pause,health,maintenance,metadata,guard,order,keyed}/**"
             - "${base-path}/internal/status/**"
-            - "${base-path}/internal/record/{pipeline,decode,partition,route,shape,schema,column,spec}/**"
+            - "${base-path}/internal/record/{pipeline,decode,partition,route,shape,schema,column,spec,variant}/**"
             - "!$test"
           deny:
             - {pkg: os, desc: "a pure package does no I/O"}
@@ -160,7 +160,7 @@ linters:
     rules:
       - linters: [forbidigo]
         text: pure package
-        path-except: ^(internal/status|internal/protocol/(ledger|round|claim|pause|health|maintenance|metadata|guard|keyed|order)|internal/record/(pipeline|decode|partition|route|shape|schema|column|spec))/
+        path-except: ^(internal/status|internal/protocol/(ledger|round|claim|pause|health|maintenance|metadata|guard|keyed|order)|internal/record/(pipeline|decode|partition|route|shape|schema|column|spec|variant))/
       - linters: [forbidigo, unparam]
         path: _test\.go$
       # Only names outside internal/ are a promise that needs a comment each.

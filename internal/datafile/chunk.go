@@ -15,6 +15,8 @@ type chunk struct {
 	format   *Format
 	node     *column.Node
 	physical pq.Type
+	// unordered is set if the values have no bounds.
+	unordered bool
 
 	// dictionary is nil once the chunk has fallen back to plain pages, or is complete.
 	dictionary *dictionary

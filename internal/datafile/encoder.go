@@ -12,6 +12,7 @@ import (
 	pq "github.com/apache/arrow-go/v18/parquet"
 
 	"github.com/icefence/icefence/internal/datafile/frame"
+	"github.com/icefence/icefence/internal/datafile/shred"
 	"github.com/icefence/icefence/internal/record/column"
 )
 
@@ -29,6 +30,10 @@ type encoder struct {
 	// leaves has the rows that are being added, and pieces has the rows of the current page.
 	leaves, pieces []column.Leaf
 
+	// variants has the rows of a variant column while leaves has one of its parts.
+	variants []column.Leaf
+	shredder shred.Shredder
+
 	indexer indexer
 	// unused is a dictionary whose memory the next chunk can reuse.
 	unused               *dictionary
@@ -42,8 +47,9 @@ var encoders = sync.Pool{New: func() any { return &encoder{} }}
 func (e *encoder) release() {
 	clear(e.leaves[:cap(e.leaves)])
 	clear(e.pieces[:cap(e.pieces)])
+	clear(e.variants[:cap(e.variants)])
 	e.chunk, e.indexer.dictionary = nil, nil
-	size := e.compressor.size() + int64(4*cap(e.indexer.indices)+2*cap(e.levels)+cap(e.body))
+	size := e.compressor.size() + e.shredder.Size() + int64(4*cap(e.indexer.indices)+2*cap(e.levels)+cap(e.body))
 	if e.unused != nil {
 		size += e.unused.size()
 	}
@@ -52,27 +58,36 @@ func (e *encoder) release() {
 	}
 }
 
-// add encodes one column of the buffers. growth is as in [File.Add]. The bounds that it returns are valid until the
-// next call.
-func (e *encoder) add(c *chunk, buffers []*column.Buffer, growth float64) (stats statistics, err error) {
-	e.chunk, e.leaves = c, e.leaves[:0]
+// appendLeaves appends one column of each buffer that has rows.
+func appendLeaves(leaves []column.Leaf, node *column.Node, buffers []*column.Buffer) ([]column.Leaf, error) {
 	for _, buffer := range buffers {
-		leaf := buffer.Leaf(c.node)
-		if leaf.Rows() != buffer.Rows() || c.node.Def == 0 && leaf.Values() != leaf.Rows() {
-			return stats, fmt.Errorf("column %q has %d values in %d rows, of %d",
-				c.node.Path, leaf.Values(), leaf.Rows(), buffer.Rows())
+		leaf := buffer.Leaf(node)
+		if leaf.Rows() != buffer.Rows() || node.Def == 0 && leaf.Values() != leaf.Rows() {
+			return leaves, fmt.Errorf("column %q has %d values in %d rows, of %d",
+				node.Path, leaf.Values(), leaf.Rows(), buffer.Rows())
 		}
-		stats.count(leaf)
 		if leaf.Rows() > 0 {
-			e.leaves = append(e.leaves, *leaf)
+			leaves = append(leaves, *leaf)
 		}
+	}
+	return leaves, nil
+}
+
+// add encodes e.leaves into a chunk. growth is as in [File.Add]. The bounds that it returns are valid until the next
+// call.
+func (e *encoder) add(c *chunk, growth float64) (stats statistics, err error) {
+	e.chunk = c
+	for i := range e.leaves {
+		stats.count(&e.leaves[i])
 	}
 	if len(e.leaves) > 0 {
 		unseen, err := e.index(growth)
 		if err != nil {
 			return stats, err
 		}
-		stats.bound(c.node, unseen...)
+		if !c.unordered {
+			stats.bound(c.node, unseen...)
+		}
 		if err := e.addDataPages(growth); err != nil {
 			return stats, err
 		}
@@ -80,6 +95,7 @@ func (e *encoder) add(c *chunk, buffers []*column.Buffer, growth float64) (stats
 	if growth <= 1 {
 		err = e.endDictionary()
 	}
+	c.stats.merge(c.node, stats, maxFooterBound)
 	return stats, err
 }
 

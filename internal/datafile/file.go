@@ -9,8 +9,10 @@ import (
 	"math"
 
 	"github.com/apache/arrow-go/v18/parquet/metadata"
+	"github.com/apache/arrow-go/v18/parquet/schema"
 
 	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/datafile/shred"
 	"github.com/icefence/icefence/internal/record/column"
 )
 
@@ -32,8 +34,14 @@ type File struct {
 	splits  []int64
 	columns []statistics
 
-	// open has the columns of the open row group, if there is one.
+	// The first rows decide how variants are stored, and so the schema.
+	variants map[*column.Node]*shred.Plan
+	schema   *schema.Schema
+
+	// open has the columns of the open row group, if there is one. The layout's leaf i is open[firsts[i]:firsts[i+1]],
+	// which is more than one column only for a variant.
 	open     []chunk
+	firsts   []int
 	openRows int
 }
 
@@ -53,27 +61,28 @@ func (s *sink) Write(data []byte) (int, error) {
 func (f *Format) NewFile(out io.Writer) *File {
 	return &File{
 		Format: f, sink: sink{buffered: bufio.NewWriterSize(out, 16<<10)},
-		footer:  metadata.NewFileMetadataBuilder(f.schema, f.footerProperties, nil),
 		columns: make([]statistics, len(f.Layout.Leaves)),
 	}
 }
 
 // Size is the number of bytes so far, with the pages of the open row group.
-func (f *File) Size() int64 {
-	return f.sink.size + f.sumOpen(func(c *chunk) int64 { return c.compressed })
-}
+func (f *File) Size() int64 { return f.sink.size + compressedSize(f.open) }
 
 // Held is the memory of the open row group.
-func (f *File) Held() int64 { return f.sumOpen((*chunk).size) }
+func (f *File) Held() int64 { return sum(f.open, (*chunk).size) }
 
 // Rows counts the rows that have been added, those of the open row group too.
 func (f *File) Rows() int64 { return f.rows + int64(f.openRows) }
 
-func (f *File) sumOpen(of func(*chunk) int64) (sum int64) {
-	for i := range f.open {
-		sum += of(&f.open[i])
+func compressedSize(chunks []chunk) int64 {
+	return sum(chunks, func(c *chunk) int64 { return c.compressed })
+}
+
+func sum(chunks []chunk, of func(*chunk) int64) (total int64) {
+	for i := range chunks {
+		total += of(&chunks[i])
 	}
-	return sum
+	return total
 }
 
 // recovered turns a panic into an error, since the codecs report failures that way.
@@ -92,7 +101,9 @@ func recovered(err *error) {
 // is 1, no more rows may be added.
 func (f *File) Add(buffers []*column.Buffer, growth float64) (err error) {
 	defer recovered(&err)
-	f.begin(buffers)
+	if err := f.begin(buffers); err != nil || f.open == nil {
+		return err
+	}
 	_, err = f.encode(0, buffers, growth, math.MaxInt64)
 	return err
 }
@@ -100,9 +111,8 @@ func (f *File) Add(buffers []*column.Buffer, growth float64) (err error) {
 // WriteGroup adds the buffers, which may be none, to the open row group, and writes it.
 func (f *File) WriteGroup(buffers []*column.Buffer) (err error) {
 	defer recovered(&err)
-	f.begin(buffers)
-	if f.open == nil {
-		return nil
+	if err := f.begin(buffers); err != nil || f.open == nil {
+		return err
 	}
 	if f.rows == 0 {
 		if _, err := f.sink.Write([]byte(magic)); err != nil {
@@ -111,16 +121,18 @@ func (f *File) WriteGroup(buffers []*column.Buffer) (err error) {
 	}
 	ordinal, group := min(len(f.splits), math.MaxInt16), f.footer.AppendRowGroup()
 	f.splits, f.rows = append(f.splits, f.sink.size), f.rows+int64(f.openRows)
-	for i, encoded := 0, 0; i < len(f.open); i++ {
+	for i, encoded := 0, 0; i < len(f.columns); i++ {
 		if i == encoded {
 			encoded, err = f.encode(i, buffers, 1, writeStepBytes)
 			if err != nil {
 				return err
 			}
 		}
-		f.columns[i].bytes += f.open[i].compressed
-		if err := f.open[i].write(&f.sink, group.NextColumnChunk()); err != nil {
-			return err
+		for c := f.firsts[i]; c < f.firsts[i+1]; c++ {
+			f.columns[i].bytes += f.open[c].compressed
+			if err := f.open[c].write(&f.sink, group.NextColumnChunk()); err != nil {
+				return err
+			}
 		}
 	}
 	group.SetNumRows(f.openRows)
@@ -129,22 +141,51 @@ func (f *File) WriteGroup(buffers []*column.Buffer) (err error) {
 }
 
 // begin counts the buffers' rows.
-func (f *File) begin(buffers []*column.Buffer) {
+func (f *File) begin(buffers []*column.Buffer) error {
 	rows := 0
 	for _, buffer := range buffers {
 		rows += buffer.Rows()
 	}
+	if f.schema == nil && rows > 0 {
+		if err := f.chooseSchema(buffers); err != nil {
+			return err
+		}
+	}
 	f.openGroup(rows)
+	return nil
+}
+
+func (f *File) chooseSchema(first []*column.Buffer) (err error) {
+	f.schema = f.Format.schema
+	f.variants, err = f.planVariants(first)
+	if len(f.variants) > 0 {
+		f.schema, err = f.Format.newSchema(f.variants)
+	}
+	if err == nil {
+		f.footer = metadata.NewFileMetadataBuilder(f.schema, f.Format.footerProperties, nil)
+	}
+	return err
 }
 
 // openGroup adds to the rows of the open row group, and opens one if need be.
 func (f *File) openGroup(rows int) {
 	f.openRows += rows
-	if f.open == nil && f.openRows > 0 {
-		f.open = make([]chunk, len(f.columns))
-		for i, node := range f.Format.Layout.Leaves {
-			f.open[i] = chunk{format: f.Format, node: node, physical: f.Format.schema.Column(i).PhysicalType()}
+	if f.open != nil || f.openRows == 0 {
+		return
+	}
+	f.open, f.firsts = make([]chunk, 0, f.schema.NumColumns()), append(f.firsts[:0], 0)
+	for i, leaf := range f.Format.Layout.Leaves {
+		nodes, plan := f.Format.Layout.Leaves[i:i+1], f.variants[leaf]
+		if plan != nil {
+			nodes = plan.Parts.Leaves
 		}
+		for _, node := range nodes {
+			f.open = append(f.open, chunk{
+				format: f.Format, node: node, physical: f.schema.Column(len(f.open)).PhysicalType(),
+				unordered: plan != nil && shred.IsEncoded(node),
+			})
+		}
+		f.firsts = append(f.firsts, len(f.open))
 	}
 }
 
@@ -157,16 +198,24 @@ func (f *File) encode(i int, buffers []*column.Buffer, growth float64, enough in
 	}
 	e := encoders.Get().(*encoder)
 	defer e.release()
-	for ; i < len(f.open) && enough > 0; i++ {
-		c := &f.open[i]
-		before := c.compressed
-		stats, err := e.add(c, buffers, growth)
+	for ; i < len(f.columns) && enough > 0; i++ {
+		node, chunks := f.Format.Layout.Leaves[i], f.open[f.firsts[i]:f.firsts[i+1]]
+		before := compressedSize(chunks)
+		var stats statistics
+		var err error
+		if e.leaves, err = appendLeaves(e.leaves[:0], node, buffers); err != nil {
+			return i, err
+		}
+		if node.Kind == column.Variant {
+			stats, err = e.addVariants(chunks, f.variants[node], growth)
+		} else {
+			stats, err = e.add(&chunks[0], growth)
+		}
 		if err != nil {
 			return i, err
 		}
-		c.stats.merge(c.node, stats, maxFooterBound)
-		f.columns[i].merge(c.node, stats, f.Format.Metrics[i].Length)
-		enough -= c.compressed - before
+		f.columns[i].merge(node, stats, f.Format.Metrics[i].Length)
+		enough -= compressedSize(chunks) - before
 	}
 	return i, nil
 }

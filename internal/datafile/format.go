@@ -21,6 +21,8 @@ type Format struct {
 	Layout *column.Layout
 	writeprops.Settings
 
+	keepNames bool
+	// schema is that of every file, unless the layout has a variant.
 	schema           *schema.Schema
 	footerProperties *pq.WriterProperties
 	codec            compress.Codec
@@ -34,11 +36,10 @@ func NewFormat(layout *column.Layout, properties map[string]string, favoured str
 		leaves[i] = writeprops.Leaf{Path: leaf.Path, Repeated: leaf.Rep > 0}
 	}
 	f := &Format{Layout: layout, Settings: writeprops.Read(properties, leaves, favoured)}
-	root, err := naming(compatibleName).root(layout)
-	if err != nil {
+	var err error
+	if f.schema, err = f.newSchema(nil); err != nil {
 		return nil, fmt.Errorf("no Parquet schema: %w", err)
 	}
-	f.schema = schema.NewSchema(root)
 	f.footerProperties = pq.NewWriterProperties(pq.WithCompression(f.Compression), pq.WithCreatedBy(createdBy))
 	f.codec, err = compress.GetCodec(f.Compression)
 	return f, err

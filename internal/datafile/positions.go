@@ -42,6 +42,9 @@ func WritePositionDeletes(out io.Writer, dataFile string, positions *roaring64.B
 		return errors.New("a position delete file needs at least one position, and all must be below 2^32")
 	}
 	f, rows := format.NewFile(out), int(positions.GetCardinality())
+	if err := f.chooseSchema(nil); err != nil {
+		return err
+	}
 	f.openGroup(rows)
 	paths, numbers := &f.open[0], &f.open[1]
 	path := column.Value{Bytes: []byte(dataFile)}

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/schema"
 	"github.com/apache/iceberg-go"
 
+	"github.com/icefence/icefence/internal/datafile/shred"
 	"github.com/icefence/icefence/internal/record/column"
 )
 
@@ -19,38 +20,47 @@ const noID = -1
 // KeepNames turns off the escaping of field names. It is for files outside a table, where no Iceberg schema restores
 // the names.
 func (f *Format) KeepNames() error {
-	root, err := naming(func(name string) string { return name }).root(f.Layout)
-	if err == nil {
-		f.schema = schema.NewSchema(root)
-	}
+	f.keepNames = true
+	var err error
+	f.schema, err = f.newSchema(nil)
 	return err
 }
 
-// naming maps a field's name to its name in the file.
-type naming func(name string) string
+// schemaBuilder follows the appendix on Parquet in Iceberg's specification.
+type schemaBuilder struct {
+	keepNames bool
+	variants  map[*column.Node]*shred.Plan
+}
 
-// root builds the schema, following the appendix on Parquet in Iceberg's specification.
-func (n naming) root(layout *column.Layout) (*schema.GroupNode, error) {
-	fields, err := n.childNodes(layout.Root)
+// newSchema builds the schema of a file. A variant with no plan is given as one column of bytes, which no file has.
+func (f *Format) newSchema(variants map[*column.Node]*shred.Plan) (*schema.Schema, error) {
+	fields, err := schemaBuilder{f.keepNames, variants}.childNodes(f.Layout.Root)
 	if err != nil {
 		return nil, err
 	}
-	return schema.NewGroupNode("table", pq.Repetitions.Required, fields, noID)
+	root, err := schema.NewGroupNode("table", pq.Repetitions.Required, fields, noID)
+	if err != nil {
+		return nil, err
+	}
+	return schema.NewSchema(root), nil
 }
 
-func (n naming) childNodes(parent *column.Node) (schema.FieldList, error) {
+func (b schemaBuilder) childNodes(parent *column.Node) (schema.FieldList, error) {
 	var nodes schema.FieldList
 	names := map[string]bool{}
 	for _, child := range parent.Children {
 		if child.First == child.End {
 			continue
 		}
-		name := n(child.Name)
+		name := child.Name
+		if !b.keepNames {
+			name = compatibleName(name)
+		}
 		for names[name] {
 			name += "_"
 		}
 		names[name] = true
-		node, err := n.newNode(child, name)
+		node, err := b.newNode(child, name)
 		if err != nil {
 			return nil, fmt.Errorf("column %q: %w", child.Name, err)
 		}
@@ -75,10 +85,18 @@ func compatibleName(name string) string {
 	return out.String()
 }
 
-func (n naming) newNode(node *column.Node, name string) (schema.Node, error) {
+func (b schemaBuilder) newNode(node *column.Node, name string) (schema.Node, error) {
 	repetition, id := pq.Repetitions.Optional, max(int32(node.ID), noID)
 	if node.Required {
 		repetition = pq.Repetitions.Required
+	}
+	if plan := b.variants[node]; plan != nil {
+		// Readers find a shredded field by its name, which must be its key.
+		parts, err := schemaBuilder{keepNames: true}.childNodes(plan.Parts.Root)
+		if err != nil {
+			return nil, err
+		}
+		return schema.NewGroupNodeLogical(name, repetition, parts, schema.VariantLogicalType{}, id)
 	}
 	if len(node.Children) == 0 {
 		physical, logical := typesOf(node)
@@ -89,12 +107,9 @@ func (n naming) newNode(node *column.Node, name string) (schema.Node, error) {
 		return schema.NewPrimitiveNodeLogical(name, repetition, logical, physical, length, id)
 	}
 
-	fields, err := n.childNodes(node)
+	fields, err := b.childNodes(node)
 	if err != nil {
 		return nil, err
-	}
-	if _, variant := node.Type.(iceberg.VariantType); variant {
-		return schema.NewGroupNodeLogical(name, repetition, fields, schema.VariantLogicalType{}, id)
 	}
 	if node.Kind == column.Struct {
 		return schema.NewGroupNode(name, repetition, fields, id)

@@ -56,7 +56,7 @@ func rowColumns(table dest.Table, key control.Key) (*columns, error) {
 		c.logPosition = logPosition.ID
 	}
 	for _, node := range compared {
-		if node.Rep > 0 || node.Kind == column.Unsupported || node.Kind >= column.Struct {
+		if node.Rep > 0 || !node.IsComparable() {
 			return nil, fmt.Errorf("column %q of type %.100s cannot be a key or an order; choose a primitive column "+
 				"outside lists and maps", node.Path, node.Type)
 		}

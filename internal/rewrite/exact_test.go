@@ -97,7 +97,7 @@ func TestOtherEnginesFormsAreConvertedExactlyOrRefused(t *testing.T) {
 		},
 		"variant": {
 			stored: arrow.BinaryTypes.Binary, table: iceberg.VariantType{}, value: "x",
-			refusal: "which icefence cannot write",
+			refusal: "in the form that Iceberg gives a variant",
 		},
 		"number as a list": {
 			stored: arrow.PrimitiveTypes.Int32, table: &iceberg.ListType{ElementID: 2, Element: iceberg.Int32Type{}},

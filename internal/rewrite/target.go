@@ -44,7 +44,6 @@ func (t *target) checkLineage(input control.RewriteInput) error {
 func (t *target) forManifest(columns []control.ColumnStats) []control.ColumnStats {
 	return slices.DeleteFunc(columns, func(stats control.ColumnStats) bool {
 		id := stats.FieldID
-		return id == iceberg.RowIDFieldID || id == iceberg.LastUpdatedSequenceNumberFieldID ||
-			id < 0 || t.columns.IsOpaque(id)
+		return id == iceberg.RowIDFieldID || id == iceberg.LastUpdatedSequenceNumberFieldID || t.columns.IsOpaque(id)
 	})
 }

@@ -2,6 +2,7 @@
 package typename
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -16,14 +17,14 @@ const (
 	maxDepth     = 100
 	choices      = "boolean, int, long, float, double, decimal(P,S), " +
 		"date, time, timestamp, timestamptz, timestamp_ns, " +
-		"timestamptz_ns, string, uuid, fixed(N), binary, list<T>, map<K,V> or struct<name: T, ...>"
+		"timestamptz_ns, string, uuid, fixed(N), binary, variant, list<T>, map<K,V> or struct<name: T, ...>"
 )
 
 var primitives = []iceberg.Type{
 	iceberg.BooleanType{}, iceberg.Int32Type{}, iceberg.Int64Type{}, iceberg.Float32Type{}, iceberg.Float64Type{},
 	iceberg.DateType{}, iceberg.TimeType{}, iceberg.TimestampType{},
 	iceberg.TimestampTzType{}, iceberg.TimestampNsType{},
-	iceberg.TimestampTzNsType{}, iceberg.StringType{}, iceberg.UUIDType{}, iceberg.BinaryType{},
+	iceberg.TimestampTzNsType{}, iceberg.StringType{}, iceberg.UUIDType{}, iceberg.BinaryType{}, iceberg.VariantType{},
 }
 
 var (
@@ -84,6 +85,8 @@ func parseNested(word string, parts []string, depth int) (iceberg.Type, error) {
 		return &iceberg.StructType{FieldList: fields}, nil
 	case word == "list" && len(fields) == 1:
 		return &iceberg.ListType{Element: fields[0].Type}, nil
+	case word == "map" && len(fields) == 2 && fields[0].Type == iceberg.VariantType{}:
+		return nil, errors.New("a variant cannot be a map's key; write map<string,V>, or variant for the whole map")
 	case word == "map" && len(fields) == 2:
 		return &iceberg.MapType{KeyType: fields[0].Type, ValueType: fields[1].Type}, nil
 	}

@@ -26,7 +26,7 @@ func TestParse(t *testing.T) {
 	}
 	for _, text := range []string{
 		"", "bigint", "decimal(12", "decimal(39,0)", "decimal(0,0)",
-		"decimal(2,3)", "fixed(0)", "variant", "list<>", "list<int,int>",
+		"decimal(2,3)", "fixed(0)", "map<variant,int>", "list<>", "list<int,int>",
 		"list<int>>", "map<int>", "struct<>", "struct<int>", "struct<a: int, A: int>", "set<int>",
 	} {
 		if got, err := Parse(text); err == nil {

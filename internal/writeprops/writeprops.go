@@ -22,6 +22,7 @@ const (
 	PageRowsKey       = "write.parquet.page-row-limit"
 	DictionarySizeKey = "write.parquet.dict-size-bytes"
 	FileSizeKey       = "write.target-file-size-bytes"
+	ShredKey          = "write.parquet.shred-variants"
 	MetricsDefaultKey = "write.metadata.metrics.default"
 	MetricsColumnKey  = "write.metadata.metrics.column."
 	MetricsMaxKey     = "write.metadata.metrics.max-inferred-column-defaults"
@@ -35,6 +36,8 @@ type Settings struct {
 	PageBytes, PageRows, DictionaryBytes int
 	Compression                          compress.Compression
 	Level                                int
+	// ShredVariants says that the frequent fields of variants get typed columns.
+	ShredVariants bool
 	// Metrics has a mode for each leaf column.
 	Metrics []MetricsMode
 	// Ignored explains each property whose value could not be used.
@@ -62,6 +65,7 @@ func Read(properties map[string]string, leaves []Leaf, favoured string) Settings
 	f.PageBytes = int(f.number(properties, PageSizeKey, 1<<20, 1, 1<<30))
 	f.PageRows = int(f.number(properties, PageRowsKey, 0, 1, math.MaxInt32))
 	f.DictionaryBytes = int(f.number(properties, DictionarySizeKey, 8<<20, 0, 1<<30))
+	f.ShredVariants = f.flag(properties, ShredKey, true)
 	f.readCodec(properties)
 	f.readMetrics(properties, leaves, favoured)
 	return f
@@ -82,6 +86,18 @@ func (f *Settings) number(properties map[string]string, key string, fallback, lo
 		return fallback
 	}
 	return value
+}
+
+func (f *Settings) flag(properties map[string]string, key string, fallback bool) bool {
+	text, set := properties[key]
+	value, err := strconv.ParseBool(strings.TrimSpace(text))
+	if err == nil {
+		return value
+	}
+	if set {
+		f.ignore(key, text, "true or false")
+	}
+	return fallback
 }
 
 func (f *Settings) readCodec(properties map[string]string) {

@@ -36,6 +36,8 @@ type leafMapping struct {
 	// source is nil if the file lacks the leaf, and its parent struct is never NULL.
 	source *source
 	defs   levels
+	// variant takes the place of source for a variant.
+	variant *variantReader
 	// missing is the field at or above the leaf that the file lacks, if any. source and defs then only show in which
 	// rows that field's parent struct is not NULL.
 	missing *column.Node
@@ -44,8 +46,12 @@ type leafMapping struct {
 }
 
 // copy turns the source's batch into the leaf, in place.
-func (o *leafMapping) copy() (column.Leaf, error) {
-	leaf := o.source.batch
+func (o *leafMapping) copy() (leaf column.Leaf, err error) {
+	if o.variant == nil {
+		leaf = o.source.batch
+	} else if leaf, err = o.variant.read(o.node, int16(len(o.defs)-1)); err != nil {
+		return leaf, err
+	}
 	for i, def := range leaf.Defs {
 		leaf.Defs[i] = o.defs[def]
 		if leaf.Defs[i] == forbidden {

@@ -119,16 +119,15 @@ func (m *matcher) matchField(node *column.Node, from field, defs levels) error {
 		return fmt.Errorf("column %q has type %.200s, which icefence cannot write", node.Path, node.Type)
 	}
 	if from.RepetitionType() == pq.Repetitions.Repeated ||
-		(from.Type() == schema.Primitive) != (len(node.Children) == 0) {
+		(from.Type() == schema.Primitive) != (len(node.Children) == 0 && node.Kind != column.Variant) {
 		return misshapen(node)
 	}
 	defs = defs.enter(node, from.RepetitionType() == pq.Repetitions.Optional)
 	switch node.Kind {
 	case column.Struct:
-		if m.opaque[node.ID] != nil {
-			return m.matchVariant(node, from, defs)
-		}
 		return m.matchStruct(node, from, defs)
+	case column.Variant:
+		return m.matchVariant(node, from, defs)
 	case column.List, column.Map:
 		return m.matchElements(node, from, defs)
 	}

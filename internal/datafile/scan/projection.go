@@ -31,7 +31,7 @@ type Projection struct {
 
 // Options adds to the columns that ingestion writes.
 type Options struct {
-	// Opaque adds variant, geometry and geography columns, as the bytes that Parquet stores for them.
+	// Opaque adds geometry and geography columns, as the bytes that Parquet stores for them.
 	Opaque bool
 	// Lineage adds the row id and the last updated sequence number of format version 3, as far as a file stores them.
 	Lineage bool

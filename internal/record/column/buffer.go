@@ -125,6 +125,13 @@ func (b *Buffer) appendData(node *Node, rep int16, data []byte) Reason {
 	return OK
 }
 
+// AppendVariant appends what a builder of package variant has encoded.
+func (b *Buffer) AppendVariant(node *Node, rep int16, metadata, value []byte) {
+	leaf := &b.leaves[node.First]
+	leaf.AppendVariant(metadata, value)
+	leaf.appendLevel(node, b.rows, node.Def, rep)
+}
+
 // Leaf returns the column for node, which belongs to the buffer's layout or to an extension of that layout (see
 // [Layout.Extends]). For a column that the buffer lacks, it returns NULLs.
 func (b *Buffer) Leaf(node *Node) *Leaf {

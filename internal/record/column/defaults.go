@@ -32,7 +32,7 @@ func (n *Node) NullByDefault() bool { return !n.Required && n.Def == 1 && n.writ
 // compileDefault turns a write default into ready-made leaves. The defaults of the node's children must be compiled
 // already.
 func (l *Layout) compileDefault(node *Node, value any) error {
-	if value == nil || node.First == node.End {
+	if value == nil || node.First == node.End || node.Kind == Variant {
 		return nil
 	}
 	buffer := NewBuffer(l)

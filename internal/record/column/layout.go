@@ -16,7 +16,8 @@ import (
 // Kind is an Iceberg type without its parameters.
 type Kind uint8
 
-// The kinds. An Unsupported column is left out of files, so it reads as NULL.
+// The kinds. An Unsupported column is left out of files, so it reads as NULL. A Variant is one leaf of byte values, in
+// the form that package variant describes.
 const (
 	Unsupported Kind = iota
 	Boolean
@@ -35,6 +36,7 @@ const (
 	UUID
 	Fixed
 	Binary
+	Variant
 	Struct
 	List
 	Map
@@ -99,6 +101,15 @@ func NewLayout(schema *iceberg.Schema) (*Layout, error) {
 	return layout, nil
 }
 
+// NewLayoutUnder lays out the fields that a file stores in place of one column. The root stands for that column, and
+// has its levels.
+func NewLayoutUnder(node *Node, fields []iceberg.NestedField) (*Layout, error) {
+	root := *node
+	root.Kind, root.First = Struct, 0
+	layout := &Layout{Root: &root, byID: map[int]*Node{}}
+	return layout, layout.addChildren(&root, fields)
+}
+
 // Node returns the field with that id, or nil.
 func (l *Layout) Node(id int) *Node { return l.byID[id] }
 
@@ -152,7 +163,7 @@ func newNode(parent *Node, field iceberg.NestedField) *Node {
 		node.InBytes, node.Width = true, typ.Len()
 	case iceberg.UUIDType:
 		node.InBytes, node.Width = true, 16
-	case iceberg.StringType, iceberg.BinaryType:
+	case iceberg.StringType, iceberg.BinaryType, iceberg.VariantType:
 		node.InBytes = true
 	}
 	return node
@@ -161,7 +172,7 @@ func newNode(parent *Node, field iceberg.NestedField) *Node {
 var kindsByName = map[string]Kind{
 	"boolean": Boolean, "int": Int, "long": Long, "float": Float, "double": Double, "date": Date, "time": Time,
 	"timestamp": Timestamp, "timestamptz": TimestampTz, "timestamp_ns": TimestampNs, "timestamptz_ns": TimestampTzNs,
-	"string": String, "uuid": UUID, "binary": Binary, "struct": Struct, "list": List,
+	"string": String, "uuid": UUID, "binary": Binary, "variant": Variant, "struct": Struct, "list": List,
 }
 
 // KindOf returns the kind of a type.
@@ -266,6 +277,9 @@ func (n *Node) Names() map[string]int {
 
 // IsWhole reports whether the column has one of the two types that inference gives to whole numbers.
 func (n *Node) IsWhole() bool { return n.Kind == Long || n.Kind == Decimal && n.Scale == 0 }
+
+// IsComparable reports whether the column's values have an order, as keys and bounds need.
+func (n *Node) IsComparable() bool { return n.Kind != Unsupported && n.Kind < Variant }
 
 // PathOf returns the full name of a child.
 func (n *Node) PathOf(name string) string {

@@ -17,6 +17,14 @@ func (l *Leaf) AppendValues(from *Leaf) {
 	l.Nums, l.Data, l.Lens = append(l.Nums, from.Nums...), append(l.Data, from.Data...), append(l.Lens, from.Lens...)
 }
 
+// AppendVariant appends a variant's two parts as one value. The caller appends its levels.
+func (l *Leaf) AppendVariant(metadata, value []byte) {
+	l.Data, l.Lens = append(append(l.Data, metadata...), value...), append(l.Lens, uint32(len(metadata)+len(value)))
+}
+
+// SetRows is for a caller that has appended to the leaf's slices itself.
+func (l *Leaf) SetRows(rows int) { l.rows = rows }
+
 // Take removes the first rows, and returns them in memory of their own.
 func (l *Leaf) Take(node *Node, rows int) Leaf {
 	head, tail := l.Split(node, rows)

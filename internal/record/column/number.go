@@ -154,6 +154,19 @@ func parseExact(text []byte, precision, scale int) (int128, bool) {
 	return value, true
 }
 
+// ParseDecimal returns a number as a 128-bit unscaled value and the scale that it is written with, if neither has more
+// than some digits (up to 38).
+func ParseDecimal(text []byte, digits int) (high int64, low uint64, scale int, ok bool) {
+	places, mantissa := int64(0), text
+	if at := bytes.IndexAny(text, "eE"); at >= 0 {
+		places, mantissa = -parseExponent(text[at+1:]), text[:at]
+	}
+	_, fraction, _ := bytes.Cut(mantissa, []byte("."))
+	scale = int(min(max(places+int64(len(fraction)), 0), int64(digits)))
+	value, ok := parseExact(text, digits, scale)
+	return int64(value.high), value.low, scale, ok
+}
+
 // parseExponent saturates far beyond the number of digits that any record can have.
 func parseExponent(text []byte) int64 {
 	var exponent int64
@@ -188,7 +201,7 @@ func (n *Node) AppendSingleValue(dst []byte, value Value) []byte {
 			unscaled = unscaled[1:]
 		}
 		return append(dst, unscaled...)
-	case String, UUID, Fixed, Binary:
+	case String, UUID, Fixed, Binary, Variant:
 		return append(dst, value.Bytes...)
 	default:
 		return binary.LittleEndian.AppendUint64(dst, uint64(value.Num))

@@ -84,10 +84,20 @@ type load struct {
 	properties   map[string]string
 	reshape      func(b *testing.B, clicks [][]byte) [][]byte
 	partitionBy  []spec.PartitionField
+	types        map[string]string
+}
+
+// wrapped puts each record in the field v.
+func wrapped(_ *testing.B, records [][]byte) [][]byte {
+	for i, record := range records {
+		records[i] = slices.Concat([]byte(`{"v":`), record, []byte("}"))
+	}
+	return records
 }
 
 var loads = []load{
 	{name: "json"},
+	{name: "variant", reshape: wrapped, types: map[string]string{"v": "variant"}},
 	// zstd's levels 1 and 2 both select the library's fastest encoder, but only level 1 uses package frame.
 	{name: "json-without-frame", properties: map[string]string{"write.parquet.compression-level": "2"}},
 	{name: "avro", format: spec.FormatAvro}, {name: "protobuf", format: spec.FormatProtobuf},
@@ -107,7 +117,7 @@ func (c load) open(b *testing.B, count int) *loader {
 	if c.reshape != nil {
 		values = c.reshape(b, values)
 	}
-	l := loaderOf(b, decoder, c.partitionBy...)
+	l := loaderOf(b, decoder, func(rule *spec.Pipeline) { rule.PartitionBy, rule.Columns.Types = c.partitionBy, c.types })
 	l.fetch(values)
 	all := l.records
 	l.records = all[:1000]

@@ -22,12 +22,14 @@ type loader struct {
 	take     func(key []byte, from *column.Cursor, rows int)
 }
 
-func loaderOf(t testing.TB, decoder decode.Decoder, partitionBy ...spec.PartitionField) *loader {
+func loaderOf(t testing.TB, decoder decode.Decoder, change ...func(*spec.Pipeline)) *loader {
 	rule := spec.Pipeline{
 		Topics: []string{"t"}, Table: "web.clicks", Create: true, Columns: spec.Columns{Evolve: true},
-		PartitionBy: partitionBy,
 		DeadLetters: spec.DeadLetters{To: spec.DeadLettersDrop},
 		Limits:      spec.Limits{RecordSize: 16 << 20, Depth: 6, Columns: 1000},
+	}
+	for _, apply := range change {
+		apply(&rule)
 	}
 	formats := func(spec.Pipeline) (decode.Format, error) { return decode.Format{Value: decoder}, nil }
 	return &loader{t: t, pipeline: pipeline.New("t", []spec.Pipeline{rule}, formats)}

@@ -171,7 +171,7 @@ func (k *keyRules) bindRank(key *tableKey, layout *column.Layout) error {
 	key.lacksOrder = key.order == nil
 	switch {
 	case key.lacksOrder:
-	case key.order.Kind <= column.Boolean || key.order.Kind >= column.Struct:
+	case key.order.Kind == column.Boolean || !key.order.IsComparable():
 		return fmt.Errorf("order names column %q, whose type %s has no order; name a number, a time or text",
 			key.order.Path, key.order.Type.Type())
 	case slices.Contains(key.columns, key.order):
@@ -185,8 +185,7 @@ func checkKeyColumn(node *column.Node) error {
 	switch {
 	case node == nil:
 		return errors.New("one of its identifier fields is not in its schema; set them again")
-	case node.Kind == column.Float || node.Kind == column.Double || node.Kind == column.Unsupported ||
-		node.Kind >= column.Struct || node.Rep > 0:
+	case node.Kind == column.Float || node.Kind == column.Double || !node.IsComparable() || node.Rep > 0:
 		return fmt.Errorf("column %q has type %s, and a key column holds one value that is not floating-point; "+
 			"choose another key, or for a new table another type in columns.types", node.Path, node.Type.Type())
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
 	"github.com/icefence/icefence/internal/record/schema"
+	"github.com/icefence/icefence/internal/record/variant"
 )
 
 // Plan puts values in the columns of one layout. One goroutine uses it.
@@ -32,6 +33,7 @@ type Plan struct {
 	recordErr *column.RecordError
 	keys      decode.Keys
 	scratch   []byte
+	builder   variant.Builder
 	// name holds an Object member's name while it is appended as a map's key.
 	name decode.Value
 	// nullable has the required columns that may become optional for this row.
@@ -178,6 +180,9 @@ func (p *Plan) value(f *field, rep int16, v *decode.Value) *schema.Sample {
 		}
 	}
 	switch {
+	case f.Kind == column.Variant:
+		p.variant(f, rep, v)
+		return nil
 	case v.Declared && f.Kind <= column.Decimal && f.respells(f.Type, v):
 		return p.widen(f, rep, v, column.OutOfRange)
 	case !v.IsContainer(), f.Kind == column.String:

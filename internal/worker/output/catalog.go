@@ -116,9 +116,9 @@ func (c *catalog) create(need *pipeline.Need) error {
 	if err := dest.CheckProperties(need.Properties, need.Table.Keyed()); err != nil {
 		return pipeline.Stop(fmt.Errorf("table %s was not created from `properties`: %w", name, err))
 	}
-	if column := needsVersion3(need.Schema); column != "" && need.Properties["format-version"] != "3" {
-		return pipeline.Stop(fmt.Errorf(`table %s was not created: column %q has nanoseconds; `+
-			`set properties: {format-version: "3"}, or change columns.types`, name, column))
+	if why := needsVersion3(need.Schema); why != "" && need.Properties["format-version"] != "3" {
+		return pipeline.Stop(fmt.Errorf(`table %s was not created: %s; `+
+			`set properties: {format-version: "3"}, or change columns.types`, name, why))
 	}
 	return c.ask(subject{table: name}, func(ctx context.Context, answer *call) {
 		table, err := c.tables.Create(ctx, name, definition)
@@ -134,11 +134,11 @@ func (c *catalog) create(need *pipeline.Need) error {
 // evolve changes a table's schema, and caches the result. If another writer changed the schema first, evolve caches
 // that writer's schema instead.
 func (c *catalog) evolve(base dest.Table, schema *iceberg.Schema) error {
-	if column := needsVersion3(schema); column != "" && (base.FormatVersion == 1 || base.FormatVersion == 2) {
+	if why := needsVersion3(schema); why != "" && (base.FormatVersion == 1 || base.FormatVersion == 2) {
 		delete(c.known, base.Name) // This lets the next attempt see an upgrade.
-		return pipeline.Stop(fmt.Errorf("table %s has format version %d, and column %q has nanoseconds; "+
+		return pipeline.Stop(fmt.Errorf("table %s has format version %d, and %s; "+
 			"upgrade the table to version 3, or change columns.types",
-			base.Name, base.FormatVersion, column))
+			base.Name, base.FormatVersion, why))
 	}
 	return c.ask(subject{table: base.Name}, func(ctx context.Context, answer *call) {
 		table, err := c.tables.Evolve(ctx, base, schema)
@@ -201,13 +201,15 @@ func (c *catalog) forgetFailures() {
 	maps.DeleteFunc(c.calls, func(_ subject, one *call) bool { return one.told })
 }
 
-// needsVersion3 returns the name of a column whose type requires format version 3, or "" if there is none.
+// needsVersion3 describes a column whose type requires format version 3, or returns "" if there is none.
 func needsVersion3(schema *iceberg.Schema) string {
 	for _, id := range slices.Sorted(slices.Values(schema.FieldIDs())) {
+		name, _ := schema.FindColumnName(id)
 		switch typ, _ := schema.FindTypeByID(id); typ.(type) {
 		case iceberg.TimestampNsType, iceberg.TimestampTzNsType:
-			name, _ := schema.FindColumnName(id)
-			return name
+			return fmt.Sprintf("column %q has nanoseconds", name)
+		case iceberg.VariantType:
+			return fmt.Sprintf("column %q is a variant", name)
 		}
 	}
 	return ""

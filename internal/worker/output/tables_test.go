@@ -98,7 +98,7 @@ func TestConversions(t *testing.T) {
 		{"timestamp_ns", `"2262-04-11T23:47:16.854775808"`, "out_of_range"}, {"date", `"2026-02-29"`, "wrong_type"},
 		{"time", `"00:00:01Z"`, "wrong_type"}, {"uuid", `"not-a-uuid"`, "wrong_type"},
 		{"binary", `"aGk="`, "hi"}, {"binary", `"hi!"`, "wrong_type"}, {"fixed[3]", `"aGk="`, "out_of_range"},
-		{"variant", `1`, "wrong_type"}, {"variant", `null`, "<nil>"},
+		{"unknown", `1`, "wrong_type"}, {"unknown", `null`, "<nil>"},
 	} {
 		r := newRig(t, frozen)
 		r.catalog.put(events, flatSchema(t, "v", c[0], "other", "int"), nil)
@@ -311,7 +311,7 @@ func TestStops(t *testing.T) {
 			table: [2]string{dead, `"x","type":"int","required":false`}, taken: 2, want: "no column target_table",
 		},
 		"unwritable": {
-			table: [2]string{events, `"v","type":"variant","required":true`}, taken: 1, want: "variant",
+			table: [2]string{events, `"v","type":"geometry","required":true`}, taken: 1, want: "geometry",
 		},
 		"required _kafka": {
 			table: [2]string{events, `"_kafka","type":"int","required":true`}, taken: 1, want: "fills _kafka",

@@ -52,6 +52,9 @@ func (p *Plan) value(f *field, rep int16) bool {
 			return false
 		}
 	}
+	if reason != column.OK && f.Kind == column.Variant {
+		return p.variant(f, rep, start)
+	}
 	return reason == column.OK || p.refuse(f, reason, start)
 }
 
@@ -66,6 +69,8 @@ func (p *Plan) container(f *field, rep int16, opening byte) bool {
 		return p.object(f, rep)
 	case f.Kind == column.List && opening == '[', f.Kind == column.Map:
 		return p.elements(f, rep, opening)
+	case f.Kind == column.Variant:
+		return p.variant(f, rep, start)
 	case f.Kind == column.String:
 		p.lenient = false
 		if !p.skip() {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
+	"github.com/icefence/icefence/internal/record/variant"
 )
 
 // keptScratch is the most scratch memory that outlives the record that needed it.
@@ -33,6 +34,7 @@ type Plan struct {
 	outcome Outcome
 	keys    decode.Keys
 	scratch []byte
+	builder variant.Builder
 }
 
 // field is a node of the layout, with what the plan has learnt about how records spell it.

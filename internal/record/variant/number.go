@@ -1,0 +1,91 @@
+package variant
+
+import (
+	"bytes"
+	"math"
+	"strconv"
+
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+
+	"github.com/icefence/icefence/internal/record/column"
+)
+
+// Number adds a number in JSON's grammar, with all its digits: as an integer or a decimal if one holds them, or else as
+// a double if that does, or else as a string.
+func (b *Builder) Number(text []byte) {
+	if b.shortNumber(text) {
+		return
+	}
+	high, low, scale, exact := column.ParseDecimal(text, MaxDigits)
+	switch {
+	case !exact:
+		b.otherNumber(text)
+	case high == 0 && low == 0 && text[0] == '-':
+		b.Double(math.Copysign(0, -1))
+	case scale == 0 && high == int64(low)>>63:
+		b.Int(int64(low))
+	default:
+		b.Decimal(decimal128.New(high, low), scale)
+	}
+}
+
+// shortNumber is the fast path for a few digits with no exponent. It reports whether it added the number.
+func (b *Builder) shortNumber(text []byte) bool {
+	const longDigits = 18
+	if len(text) > longDigits {
+		return false
+	}
+	value, scale := int64(0), 0
+	for i, c := range text {
+		switch {
+		case c-'0' <= 9:
+			value = value*10 + int64(c-'0')
+		case c == '.':
+			scale = len(text) - i - 1
+		case i > 0:
+			return false
+		}
+	}
+	if text[0] == '-' {
+		if value == 0 {
+			return false
+		}
+		value = -value
+	}
+	if scale == 0 {
+		b.Int(value)
+	} else {
+		b.Decimal(decimal128.FromI64(value), scale)
+	}
+	return true
+}
+
+// otherNumber adds a number that no decimal holds. Producers print a double either in its shortest form or to a fixed
+// number of digits.
+func (b *Builder) otherNumber(text []byte) {
+	const mostPrinted = 800
+	if value, err := strconv.ParseFloat(string(text), 64); err == nil {
+		digits := significant(text)
+		for _, precision := range [...]int{-1, min(len(digits), mostPrinted) - 1} {
+			if bytes.Equal(digits, significant(strconv.AppendFloat(nil, value, 'e', precision, 64))) {
+				b.Double(value)
+				return
+			}
+		}
+	}
+	b.Text(text)
+}
+
+// significant returns a number's digits, without the zeros at either end.
+func significant(text []byte) []byte {
+	if at := bytes.IndexAny(text, "eE"); at >= 0 {
+		text = text[:at]
+	}
+	return bytes.Trim(bytes.Replace(text, []byte("."), nil, 1), "-0")
+}
+
+// Fits reports whether an unscaled decimal has at most some digits, which may be none.
+func Fits(unscaled decimal128.Num, digits int) bool {
+	limit := decimal128.GetScaleMultiplier(digits)
+	return unscaled.Less(limit) && limit.Negate().Less(unscaled)
+}
