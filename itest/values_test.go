@@ -99,7 +99,7 @@ var valueCases = map[string]valueCase{
 	"names_match_without_case": {
 		existing: [][2]string{{"vbeln", "long"}, {"ii", "long"}},
 		records:  []string{`{"VBELN":1,"II":2}`, `{"ii":1,"II":2}`},
-		columns:  "vbeln long, ii long", rows: []string{"1|2"}, reasons: []string{"duplicate_key"},
+		columns:  "vbeln long, ii long, II_2 long", rows: []string{"1|2|None", "None|1|2"},
 	},
 	"odd_partition_names": {
 		settings: `partition-by: ["data#1", redpanda.n]`,

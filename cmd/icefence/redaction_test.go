@@ -24,7 +24,7 @@ const canary = "QZXJ-078051"
 // canaryRecords has one row, and a record error of each kind that quotes or stores a record.
 var canaryRecords = strings.Split(strings.ReplaceAll(`{"n":1,"type":"a","ssn":"@"}
 {"n":"x","type":"a","ssn":"@"}
-{"n":2,"type":"a","u":[{"ssn":"@"}],"_kafka":1}
+{"n":2,"type":"a","u":[{"ssn":"@"}],"n":2}
 {"n":3 "ssn":"@"}
 ["@"]
 {"n":4,"type":"other","ssn":"@"}

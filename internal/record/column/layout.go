@@ -5,7 +5,6 @@ package column
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -55,7 +54,11 @@ type Node struct {
 	ID   int
 	Name string
 	// Key is the record's key that the column stands for. It differs from Name if that key could not name a column.
+	// A long key is in its short form: see [ShortKey].
 	Key string
+	// Marked says that Key comes from a mark. Aliases has the texts of the column's alias marks.
+	Marked  bool
+	Aliases []string
 	// Path is Iceberg's full name, such as "items.element.price".
 	Path string
 	Type iceberg.Type
@@ -76,12 +79,17 @@ type Node struct {
 	Measure Measure
 	// FractionWidens says that a number spelled with a fraction or an exponent asks for another type, even if it fits.
 	FractionWidens bool
-	// Former maps a struct's former field names, case-folded, to the renamed fields. A dropped field's name maps to
-	// nil.
-	Former map[string]*Node
+	// Former has the keys of a struct's renamed and dropped fields, newest first.
+	Former []FormerKey
 
 	hasDefault   bool
 	writeDefault []Leaf
+}
+
+// FormerKey is the key that a field had. Now is nil if the field was dropped.
+type FormerKey struct {
+	Key string
+	Now *Node
 }
 
 // Layout is a schema, flattened for writing. It never changes once it is in use.
@@ -146,6 +154,7 @@ func newNode(parent *Node, field iceberg.NestedField) *Node {
 		Kind: KindOf(field.Type), Required: field.Required, Parent: parent, Def: parent.Def, Rep: parent.Rep,
 		hasDefault: field.WriteDefault != nil || field.InitialDefault != nil,
 	}
+	node.readMarks(field.Doc)
 	if parent.Kind != Struct {
 		node.Def++
 		node.Rep++
@@ -256,23 +265,12 @@ func (n *Node) Follow(name string) *Node {
 	if field := n.Field(name); field != nil {
 		return field
 	}
-	return n.Former[Fold(name)]
-}
-
-// Names maps every name that selects one of a struct's fields to that field's index. A field is selected by its own
-// name, its case-folded name and its former names. The name of a dropped field maps to -1.
-func (n *Node) Names() map[string]int {
-	names := make(map[string]int, len(n.Children))
-	for name, now := range n.Former {
-		names[name] = slices.Index(n.Children, now)
+	for _, former := range n.Former {
+		if Fold(former.Key) == Fold(name) {
+			return former.Now
+		}
 	}
-	for i, child := range slices.Backward(n.Children) {
-		names[Fold(child.Name)] = i
-	}
-	for i, child := range n.Children {
-		names[child.Name] = i
-	}
-	return names
+	return nil
 }
 
 // IsWhole reports whether the column has one of the two types that inference gives to whole numbers.

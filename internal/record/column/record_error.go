@@ -18,7 +18,6 @@ const (
 	NotAnObject    Reason = "not_an_object"
 	NotAChange     Reason = "not_a_change"
 	DuplicateKey   Reason = "duplicate_key"
-	BadName        Reason = "bad_name"
 	WrongType      Reason = "wrong_type"
 	OutOfRange     Reason = "out_of_range"
 	MissingValue   Reason = "missing_value"

@@ -10,7 +10,7 @@ type Options struct {
 	Depth int
 	// Cells is how many values and NULLs a record's lists and maps may expand to.
 	Cells int
-	// Reserved names the top-level column that the pipeline fills. No record may have it.
+	// Reserved names the top-level column that the pipeline fills. A key of that name gets another column.
 	Reserved string
 	// Frozen says that values with no column are left out.
 	Frozen bool
@@ -21,10 +21,4 @@ func (o Options) TooManyCells() *column.RecordError {
 	return column.RecordErrorf(column.TooLarge,
 		"the record's lists and maps expand to more than the %d values and NULLs that limits.record-size allows",
 		o.Cells)
-}
-
-// ReservedKey is the record error of a record that has the reserved column.
-func ReservedKey(name string) *column.RecordError {
-	return column.RecordErrorf(column.BadName,
-		"the key %q is reserved for the record's place in Kafka; rename it in columns.rename", name)
 }

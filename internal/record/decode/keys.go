@@ -28,7 +28,7 @@ func (k *Keys) Reset() {
 func (k *Keys) Mark() int { return len(k.spans) }
 
 // PushName adds an object's key.
-func (k *Keys) PushName(name []byte) { k.push(column.AppendFolded(k.arena, name)) }
+func (k *Keys) PushName(name []byte) { k.push(append(k.arena, name...)) }
 
 // PushStored adds the map key that was last appended, if the key is a primitive. It uses the stored form, in which "1"
 // and "1.0" are the same int.
@@ -80,7 +80,6 @@ func (k *Keys) pop(mark int) (repeated []byte, found bool) {
 
 // DuplicateKey is the record error of an object that names a column twice.
 func DuplicateKey(name string) *column.RecordError {
-	return column.RecordErrorf(column.DuplicateKey,
-		"an object has the key %.60q twice, so its value is ambiguous; "+
-			"if the two differ in case, give each a name in columns.rename", name)
+	return column.RecordErrorf(column.DuplicateKey, "an object has the key %.60q twice, so its value is ambiguous",
+		name)
 }

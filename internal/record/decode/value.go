@@ -142,6 +142,9 @@ func (v *Value) Append(member *Value) {
 	v.last, member.Next = member, nil
 }
 
+// Last returns a container's last member, or nil.
+func (v *Value) Last() *Value { return v.last }
+
 // Become copies other's content and shares its members. v keeps its own name and position.
 func (v *Value) Become(other *Value) {
 	name, next := v.Name, v.Next

@@ -54,12 +54,12 @@ func find(parent *column.Node, path string) *column.Node {
 	}
 	for i, c := range path {
 		if c == '.' {
-			if node := find(parent.Field(path[:i]), path[i+1:]); node != nil {
+			if node := find(parent.Select(path[:i], (*column.Node).Field), path[i+1:]); node != nil {
 				return node
 			}
 		}
 	}
-	return parent.Field(path)
+	return parent.Select(path, (*column.Node).Field)
 }
 
 var notInAvroName = regexp.MustCompile(`[^A-Za-z0-9_]`)

@@ -95,7 +95,7 @@ func (t *Table) convertValue(partition int32, record *Record) conversion {
 	case recordErr == nil && !outcome.Extra:
 		return conversion{recordErr: t.finishRow(partition, record, outcome.Cells)}
 	case recordErr == nil, recordErr.Reason == column.WrongType, recordErr.Reason == column.OutOfRange,
-		recordErr.Reason == column.DuplicateKey:
+		recordErr.Reason == column.DuplicateKey, recordErr.Reason == column.MissingValue:
 		// A new, wider or hinted column may take the value. If no such column exists, the general path gives the better
 		// message.
 		t.rows.Rollback()

@@ -28,14 +28,14 @@ func (p path) String() string { return strings.Join(p, ".") }
 
 // find returns the column under root, or nil. field looks up one name.
 func (p path) find(root *column.Node, field func(*column.Node, string) *column.Node) *column.Node {
-	if whole := field(root, p.String()); whole != nil {
+	if whole := root.Select(p.String(), field); whole != nil {
 		return whole // A top-level name may hold dots.
 	}
 	for _, name := range p {
 		if root == nil || root.Kind != column.Struct {
 			return nil
 		}
-		root = field(root, name)
+		root = root.Select(name, field)
 	}
 	return root
 }

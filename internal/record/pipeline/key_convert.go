@@ -220,7 +220,7 @@ func (t *Table) pick(node *column.Node, object *decode.Value, paths []path) *dec
 		if node == nil {
 			return nil
 		}
-		return node.Follow(name)
+		return node.Select(name, (*column.Node).Follow)
 	}
 	picked := t.source.tree.New()
 	picked.Open(decode.Object)

@@ -64,6 +64,10 @@ type Base struct {
 	// or is also the name of a partition field.
 	taken map[string]bool
 	hints map[*column.Node]*Hint
+	// formerKeys has the marked keys of earlier schemas by field id, and onceMarked has the full names of those fields.
+	// A new column of such a name needs a mark, or it would inherit the old one.
+	formerKeys map[int]string
+	onceMarked map[string]bool
 }
 
 // NewBase lays out the table's schema, with the units of its columns and the names that they once had.
@@ -75,6 +79,12 @@ func NewBase(table Table, rules Rules) (*Base, error) {
 	base := &Base{
 		Layout: layout, Rules: rules, lastFieldID: table.LastFieldID, taken: map[string]bool{},
 		hints: map[*column.Node]*Hint{}, table: table, pinned: map[*column.Node]bool{},
+		formerKeys: map[int]string{}, onceMarked: map[string]bool{},
+	}
+	for _, was := range slices.Backward(layout.Recall(table.Former)) {
+		if keys := column.KeyMark.In(was.Comment); keys != nil {
+			base.formerKeys[was.ID], base.onceMarked[was.Path] = keys[0], true
+		}
 	}
 	past := history{}
 	for _, former := range slices.Backward(table.Former) {
@@ -133,7 +143,7 @@ func (b *Base) visit(node *column.Node, hint *Hint, past history) {
 	for _, child := range node.Children {
 		b.taken[column.Fold(child.Path)] = true
 		if node.Kind == column.Struct {
-			b.visit(child, inherited[child].under(hint.Field(child.Name)), past)
+			b.visit(child, inherited[child].under(hint.ofField(child)), past)
 		} else {
 			b.visit(child, hint.Inner(child.Name), past)
 		}
@@ -145,21 +155,30 @@ func (b *Base) visit(node *column.Node, hint *Hint, past history) {
 func (b *Base) follow(node *column.Node, hint *Hint, fields []iceberg.NestedField) map[*column.Node]*Hint {
 	current, inherited := map[string]bool{}, map[*column.Node]*Hint{}
 	for _, child := range node.Children {
-		current[column.Fold(child.Name)] = true
+		if !child.HasMadeName() {
+			current[column.Fold(child.Name)] = true
+		}
 	}
 	for _, was := range fields {
-		name, own := column.Fold(was.Name), hint.Field(was.Name)
+		key, marked := b.formerKeys[was.ID]
+		own, now := hint.Field(was.Name), b.Layout.Node(b.table.Columns.Successor(was.ID))
 		_, nested := was.Type.(iceberg.NestedType)
-		if wanted := own.Type(nested); current[name] || wanted != nil && !sameType(wanted, was.Type) {
+		wanted := own.Type(nested)
+		if current[column.Fold(was.Name)] || wanted != nil && !sameType(wanted, was.Type) {
 			continue
 		}
-		if node.Former == nil {
-			node.Former = map[string]*column.Node{}
-		}
-		if now := b.Layout.Node(b.table.Columns.Successor(was.ID)); now != nil && now.Parent == node {
-			node.Former[name], inherited[now] = now, own.under(inherited[now])
+		if now != nil && now.Parent == node {
+			inherited[now] = own.under(inherited[now])
+		} else if marked && node.Keyed(key) != nil {
+			continue // Another column has taken the field's place.
 		} else {
-			node.Former[name], b.Dropped = nil, append(b.Dropped, node.PathOf(was.Name))
+			now, b.Dropped = nil, append(b.Dropped, node.PathOf(was.Name))
+		}
+		if marked && now == nil {
+			node.Former = append(node.Former, column.FormerKey{Key: key})
+		}
+		if !marked || !column.IsMadeName(was.Name, key) {
+			node.Former = append(node.Former, column.FormerKey{Key: was.Name, Now: now})
 		}
 	}
 	return inherited

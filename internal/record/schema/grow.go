@@ -1,24 +1,14 @@
 package schema
 
 import (
-	"slices"
-
 	"github.com/apache/iceberg-go"
 
 	"github.com/icefence/icefence/internal/record/column"
 )
 
-const (
-	maxNameBytes = 255
-	// maxNesting is how many structs, lists and maps may surround a new column, the row included. PyIceberg cannot load
-	// a table that has ever had some 66 nested structs, and Arrow cannot open a file with 50 nested lists.
-	maxNesting = 48
-)
-
-// metadataColumns are the names that Iceberg reserves. Spark refuses to select a column with such a name.
-var metadataColumns = []string{
-	"_file", "_pos", "_deleted", "_spec_id", "_partition", "_row_id", "_last_updated_sequence_number",
-}
+// maxNesting is how many structs, lists and maps may surround a new column, the row included. PyIceberg cannot load a
+// table that has ever had some 66 nested structs, and Arrow cannot open a file with 50 nested lists.
+const maxNesting = 48
 
 // TooManyColumns is the record error of a record that would take a table past its limit.
 func TooManyColumns(limit int) *column.RecordError {
@@ -29,13 +19,10 @@ func TooManyColumns(limit int) *column.RecordError {
 
 // Check returns an error if the table could not grow to fit this one sample.
 func (b *Base) Check(sample *Sample) *column.RecordError {
-	draft := b.NewDraft()
-	if !draft.Add(sample) {
+	if !b.NewDraft().Add(sample) {
 		return TooManyColumns(b.MaxColumns)
 	}
-	builder := b.newBuilder()
-	builder.addFields(b.Layout.Root, nil, &draft.root, "")
-	return builder.recordErr
+	return nil
 }
 
 // Draft gathers one schema change from the samples of many records.
@@ -69,13 +56,12 @@ func (d *Draft) Schema() (*iceberg.Schema, bool) {
 	return iceberg.NewSchemaWithIdentifiers(old.ID+1, old.IdentifierFieldIDs, fields...), builder.changed
 }
 
-// builder turns votes into fields. It leaves out a field whose name is unusable, and keeps the first such record error.
+// builder turns votes into fields.
 type builder struct {
-	base      *Base
-	lastID    int
-	changed   bool
-	taken     map[string]bool
-	recordErr *column.RecordError
+	base    *Base
+	lastID  int
+	changed bool
+	taken   map[string]bool
 	// nesting counts the containers around the field at hand, the row included.
 	nesting int
 }
@@ -84,29 +70,25 @@ func (b *Base) newBuilder() *builder {
 	return &builder{base: b, lastID: b.lastFieldID, taken: map[string]bool{}, nesting: 1}
 }
 
-// addFields grows the fields of a struct. node is nil if the struct is new, and fields is nil for a dry run.
+// addFields grows the fields of a struct. node is nil if the struct is new.
 func (b *builder) addFields(
 	node *column.Node, fields []iceberg.NestedField, place *votes, prefix string,
 ) []iceberg.NestedField {
+	var added []*votes
 	for _, field := range place.fields {
-		if node != nil {
-			if child := node.Field(field.name); child != nil {
+		if node != nil && !field.apart {
+			if child := node.Select(field.name, (*column.Node).Field); child != nil {
 				b.replace(fields, child.ID, b.grow(child, field), field.optional)
 				b.addMeasures(fields, child.ID, field)
 				continue
 			}
 		}
-		name := field.name
-		if b.base.Lowercase {
-			name = column.Fold(name)
-		}
-		if name == "" || len(name) > maxNameBytes {
-			b.refuse("the key %.60q cannot name a column: a name has 1 to %d bytes", name, maxNameBytes)
-		} else if prefix == "" && slices.Contains(metadataColumns, name) {
-			b.refuse("Iceberg reserves the name %q, and Spark could not read such a column; "+
-				"give it another in columns.rename", name)
-		} else if id, typ := b.newField(field, prefix+name); typ != nil {
-			comment := withMeasures("", valueMark, typ, field, true)
+		added = append(added, field)
+	}
+	for _, field := range b.inNamingOrder(added, prefix) {
+		name, comment, field := b.name(field, prefix)
+		if id, typ := b.newField(field, prefix+name); typ != nil {
+			comment = withMeasures(comment, valueMark, typ, field, true)
 			fields, b.changed = append(fields, iceberg.NestedField{ID: id, Name: name, Type: typ, Doc: comment}), true
 		}
 	}
@@ -166,12 +148,7 @@ func (b *builder) newField(place *votes, path string) (int, iceberg.Type) {
 	if place == nil {
 		return 0, nil
 	}
-	folded := column.Fold(path)
-	if b.base.taken[folded] || b.taken[folded] {
-		b.refuse("a new column would be called %.200q, which already names another column or a partition field", path)
-		return 0, nil
-	}
-	b.taken[folded] = true
+	b.taken[column.Fold(path)] = true
 	b.lastID++
 	id := b.lastID
 
@@ -202,10 +179,4 @@ func (b *builder) newField(place *votes, path string) (int, iceberg.Type) {
 		return id, primitives[kind]
 	}
 	return 0, nil
-}
-
-func (b *builder) refuse(format string, args ...any) {
-	if b.recordErr == nil {
-		b.recordErr = column.RecordErrorf(column.BadName, format, args...)
-	}
 }

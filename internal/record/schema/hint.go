@@ -18,6 +18,8 @@ type Hint struct {
 	typ    iceberg.Type
 	unit   column.Unit
 	fields map[string]*Hint
+	// spellings has typ and unit by the spelling of the name that they were given for.
+	spellings map[string]*Hint
 }
 
 // NewHint reads columns.types and columns.units, and returns the hint for the row.
@@ -28,7 +30,7 @@ func NewHint(types, units map[string]string) (*Hint, error) {
 		if err != nil {
 			return nil, fmt.Errorf("columns.types: %s: %w", path, err)
 		}
-		root.place(path).setType(typ)
+		root.setType(path, typ)
 	}
 	for _, path := range slices.Sorted(maps.Keys(units)) {
 		place := root.place(path)
@@ -36,6 +38,7 @@ func NewHint(types, units map[string]string) (*Hint, error) {
 		if place.unit == column.NoUnit {
 			return nil, fmt.Errorf("columns.units: %s: %q is not s, ms, us or ns", path, units[path])
 		}
+		place.spelled(path).unit = place.unit
 	}
 	return root, nil
 }
@@ -53,11 +56,23 @@ func (h *Hint) place(path string) *Hint {
 	return h
 }
 
-func (h *Hint) setType(typ iceberg.Type) {
-	h.typ = typ
+func (h *Hint) spelled(path string) *Hint {
+	name := lastPart(path)
+	if h.spellings == nil {
+		h.spellings = map[string]*Hint{}
+	}
+	if h.spellings[name] == nil {
+		h.spellings[name] = &Hint{}
+	}
+	return h.spellings[name]
+}
+
+func (h *Hint) setType(path string, typ iceberg.Type) {
+	place := h.place(path)
+	place.typ, place.spelled(path).typ = typ, typ
 	if nested, ok := typ.(iceberg.NestedType); ok {
 		for _, field := range nested.Fields() {
-			h.place(field.Name).setType(field.Type)
+			place.setType(field.Name, field.Type)
 		}
 	}
 }
@@ -125,7 +140,7 @@ func (h *Hint) under(other *Hint) *Hint {
 	if h == nil || other == nil {
 		return cmp.Or(h, other)
 	}
-	both := &Hint{typ: h.typ, unit: h.unit, fields: map[string]*Hint{}}
+	both := &Hint{typ: h.typ, unit: h.unit, fields: map[string]*Hint{}, spellings: map[string]*Hint{}}
 	if other.typ != nil {
 		both.typ = other.typ
 	}
@@ -135,6 +150,10 @@ func (h *Hint) under(other *Hint) *Hint {
 	maps.Copy(both.fields, h.fields)
 	for name, field := range other.fields {
 		both.fields[name] = both.fields[name].under(field)
+	}
+	maps.Copy(both.spellings, h.spellings)
+	for name, spelled := range other.spellings {
+		both.spellings[name] = both.spellings[name].under(spelled)
 	}
 	return both
 }

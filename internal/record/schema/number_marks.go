@@ -71,7 +71,7 @@ func (t *numberedTable) lacks(id int, number Number) bool {
 		return false
 	}
 	mark := fmt.Sprintf(numberMark, number.Message, number.Field)
-	return len(number.Message) <= maxNameBytes && numberMarks.FindString(mark) == mark
+	return len(number.Message) <= column.MaxNameBytes && numberMarks.FindString(mark) == mark
 }
 
 // Mark adds to grown, a schema that has grown from the table's, the marks for the names that have been assigned.

@@ -52,6 +52,9 @@ func TextKinds(text []byte) Kinds {
 type Sample struct {
 	// Name is the field's name, or empty for the root and for an element.
 	Name string
+	// Apart says that the field is a key which needs a column of its own, although another key or a column's name is
+	// the same in some case.
+	Apart bool
 	// Kinds suit every value that the record has in this place.
 	Kinds Kinds
 	// Type is the type that a hint or a writer schema declares, or nil. Of a nested type, only the kind counts.
@@ -69,6 +72,8 @@ type Sample struct {
 	Key *Sample
 
 	byName map[string]*Sample
+	// twins has the folded names of the keys that AddKey set apart.
+	twins map[string]bool
 }
 
 // SampleOf returns the sample that asks for a type, or nil if nothing of it could be stored.
@@ -81,7 +86,7 @@ func SampleOf(typ iceberg.Type) *Sample {
 		for _, field := range typ.FieldList {
 			if member := SampleOf(field.Type); member != nil {
 				member.Name = field.Name
-				sample.AddField(member)
+				sample.AddKey(member)
 			}
 		}
 	case *iceberg.ListType:
@@ -126,7 +131,7 @@ func (s *Sample) Merge(other *Sample) *Sample {
 
 // AddField adds a field, or merges it with the one of the same name.
 func (s *Sample) AddField(field *Sample) {
-	name := column.Fold(field.Name)
+	name := field.slot()
 	if known := s.byName[name]; known != nil {
 		known.Merge(field)
 		return

@@ -15,6 +15,7 @@ var preferred = [...]column.Kind{
 // votes adds up the samples of many records for one field. Each record has one vote.
 type votes struct {
 	name         string
+	apart        bool
 	records      int
 	suited       [len(preferred)]int
 	fields       []*votes
@@ -38,12 +39,12 @@ func (v *votes) add(sample *Sample) {
 	v.declared, v.optional = common(v.declared, sample.Type), v.optional || sample.Optional
 	v.key, v.element = v.key.with(sample.Key), v.element.with(sample.Element)
 	for _, field := range sample.Fields {
-		name := column.Fold(field.Name)
+		name := field.slot()
 		if v.byName[name] == nil {
 			if v.byName == nil {
 				v.byName = map[string]*votes{}
 			}
-			v.byName[name] = &votes{name: field.Name}
+			v.byName[name] = &votes{name: field.Name, apart: field.Apart}
 			v.fields = append(v.fields, v.byName[name])
 		}
 		v.byName[name].add(field)
@@ -69,7 +70,7 @@ func (v *votes) cost(sample *Sample) int {
 	}
 	cost := v.key.cost(sample.Key) + v.element.cost(sample.Element)
 	for _, field := range sample.Fields {
-		cost += v.byName[column.Fold(field.Name)].cost(field)
+		cost += v.byName[field.slot()].cost(field)
 	}
 	return cost
 }

@@ -148,14 +148,8 @@ func (r *Rules) pickKey(tree *decode.Tree, row *decode.Value, isModel bool) (key
 	return key, missing
 }
 
-// shapedName returns the name of the column that a top-level field becomes.
-func (r *Rules) shapedName(name string) string {
-	name = r.paths.field(name).nameFor(name)
-	if r.lowercase {
-		return column.Fold(name)
-	}
-	return name
-}
+// shapedName returns the name that a top-level field has in the row.
+func (r *Rules) shapedName(name string) string { return r.paths.field(name).nameFor(name) }
 
 // isKeyColumn reports whether the `key` setting, or else the table, has a key column of that name.
 func (r *Rules) isKeyColumn(name string) bool {

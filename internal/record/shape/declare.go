@@ -91,17 +91,19 @@ func (p *Plan) Declare(model *decode.Value) (*schema.Sample, *column.RecordError
 func (p *Plan) declare(f *field, v *decode.Value) (lack *schema.Sample) {
 	switch {
 	case f.Kind == column.Struct && v.Kind == decode.Object:
-		columns := 0
+		columns, displaced := 0, p.displaced(f, v)
 		for member := v.First; member != nil && p.recordErr == nil; member = member.Next {
-			var one *schema.Sample
 			name := member.Name
-			if child := p.lookup(f, name); child == nil {
-				one = p.infer(member, f.hint.Field(name))
-			} else if child != dropped && child != reserved {
-				one, name = p.declare(child, member), child.Name
-			}
-			if one != nil {
-				lack = p.addField(lack, name, one, &columns)
+			switch child := p.lookupAmong(f, name, displaced); child {
+			case dropped:
+			case nil:
+				if key := p.infer(member, hintOfKey(f.hint, v, name, displaced[name])); key != nil {
+					lack = p.addKey(lack, f, name, key, &columns)
+				}
+			default:
+				if one := p.declare(child, member); one != nil {
+					lack = p.addField(lack, child.Name, one, &columns)
+				}
 			}
 		}
 	case v.Type == nil || p.options.Frozen:

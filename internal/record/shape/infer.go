@@ -79,8 +79,8 @@ func (p *Plan) inferFields(v *decode.Value, hint *schema.Hint) (sample *schema.S
 	mark, columns := p.keys.Mark(), 0
 	for member := v.First; member != nil && p.recordErr == nil; member = member.Next {
 		p.keys.PushName([]byte(member.Name))
-		if one := p.infer(member, hint.Field(member.Name)); one != nil {
-			sample = p.addField(sample, member.Name, one, &columns)
+		if one := p.infer(member, hintOfKey(hint, v, member.Name, false)); one != nil {
+			sample = p.addKey(sample, nil, member.Name, one, &columns)
 		}
 	}
 	p.fail(p.keys.PopNames(mark))
@@ -89,12 +89,17 @@ func (p *Plan) inferFields(v *decode.Value, hint *schema.Hint) (sample *schema.S
 
 // addField adds to the sample of a struct, which may be nil, and keeps count of its columns.
 func (p *Plan) addField(parent *schema.Sample, name string, member *schema.Sample, columns *int) *schema.Sample {
+	member.Name = name
+	parent = p.countField(parent, member, columns)
+	parent.AddField(member)
+	return parent
+}
+
+func (p *Plan) countField(parent, member *schema.Sample, columns *int) *schema.Sample {
 	if parent == nil {
 		parent = &schema.Sample{Kinds: schema.Only(column.Struct)}
 	}
-	member.Name = name
 	*columns += member.Columns()
-	parent.AddField(member)
 	if *columns > p.base.MaxColumns {
 		p.fail(schema.TooManyColumns(p.base.MaxColumns))
 	}

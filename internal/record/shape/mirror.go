@@ -265,6 +265,7 @@ func (r *Rules) addChange(tree *decode.Tree, row *decode.Value, e *event, positi
 	}
 	cdc := tree.Add(row, tablefmt.ChangeColumn)
 	cdc.Open(decode.Object)
+	makeWayFor(row, cdc)
 	if !r.excludesChange(tablefmt.ChangeOp) {
 		addText(tree, cdc, tablefmt.ChangeOp, e.op.code)
 	}

@@ -58,7 +58,7 @@ func TestAMirrorReadsEnvelopes(t *testing.T) {
 		reading{"the tombstone of no key", "", "", "drop"},
 	)
 	mirror().with(spec.Columns{Rename: map[string]string{"K": "Key"}, Lowercase: true}).expect(t,
-		reading{"shaped names", `{"K":1,"a.B":2}`, "", `delete {"key":1,"a.b":2} by [key a.b]`})
+		reading{"shaped names", `{"K":1,"a.B":2}`, "", `delete {"Key":1,"a.B":2} by [Key a.B]`})
 	mirror().with(spec.Columns{Include: []string{"v"}}).expect(t,
 		reading{"a key left out", key, envelope("c", "null", row), `error: leaves out the key column "id"`})
 }

@@ -18,7 +18,7 @@ func (p *Plan) AppendNullable(
 }
 
 func (p *Plan) noteNullable(f *field, v *decode.Value) {
-	if f == nil || f == dropped || f == reserved || v == nil || p.options.Frozen {
+	if f == nil || f == dropped || v == nil || p.options.Frozen {
 		return
 	}
 	p.nullable[f] = v.Nullable && f.Required && p.base.MayBeOptional(f.Node)

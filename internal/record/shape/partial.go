@@ -64,8 +64,10 @@ func (r *Rules) listUnchanged(
 				continue
 			case r.isKeyColumn(name):
 				return unavailable(field, "is part of the key")
-			case own != nil && own != reserved:
+			case own != nil:
 				name = own.Name
+			case r.lowercase:
+				name = column.Fold(name)
 			}
 			if list == nil {
 				if obstacle := r.obstacleToListing(plan); obstacle != "" {
@@ -96,8 +98,6 @@ func (r *Rules) columnsOf(field string, isEnvelope bool) (names []string, record
 		case !reaches || len(path) > 0 && !strings.EqualFold(path[0], field):
 		case len(path) != 1 || len(rule.to.parents) > 0:
 			return nil, unavailable(field, "columns.copy takes other than whole, into a top-level column")
-		case r.lowercase:
-			names = append(names, column.Fold(rule.to.name))
 		default:
 			names = append(names, rule.to.name)
 		}

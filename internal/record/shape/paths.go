@@ -39,6 +39,9 @@ func (p *pathNode) at(path string, step func(*pathNode)) *pathNode {
 		if p.fields[name] == nil {
 			p.fields[name] = &pathNode{}
 		}
+		if name == column.EmptyName {
+			p.fields[""] = p.fields[name]
+		}
 		p = p.fields[name]
 	}
 	return p
@@ -148,7 +151,7 @@ func (p *pathNode) projectMembers(tree *decode.Tree, dst, src *decode.Value, who
 			p.inList().project(tree, tree.Add(dst, ""), member, whole)
 		case src.Kind == decode.Object:
 			if inner := p.member(member.Name); p.keeps(inner, whole) {
-				inner.project(tree, tree.Add(dst, inner.nameFor(member.Name)), member, whole)
+				inner.project(tree, tree.Add(dst, inner.nameIn(src, member.Name)), member, whole)
 			}
 		default:
 			key := member
@@ -245,6 +248,20 @@ func (p *pathNode) nameFor(name string) string {
 		return name
 	}
 	return cmp.Or(p.newNames[lastPart(name)], p.newName)
+}
+
+// nameIn is nameFor for a key of an object.
+// A rename that is spelled as another of the object's keys is not for this one.
+func (p *pathNode) nameIn(object *decode.Value, name string) string {
+	if p == nil || p.newName == "" || p.newNames[lastPart(name)] != "" {
+		return p.nameFor(name)
+	}
+	for other := object.First; other != nil; other = other.Next {
+		if p.newNames[lastPart(other.Name)] != "" && strings.EqualFold(other.Name, name) {
+			return name
+		}
+	}
+	return p.newName
 }
 
 func (p *pathNode) rename(from, to string) {

@@ -40,6 +40,9 @@ type Plan struct {
 	nullable map[*field]bool
 	// partial says that the row need not have every required column.
 	partial bool
+	// folds says that some key has matched a column that is spelled otherwise.
+	// If careful is set, each object is searched for keys that claim the same column.
+	folds, careful bool
 	// interpreted is the result of readSchemaless.
 	interpreted decode.Value
 	// byShortcut says that the row gives up at the first value that needs more than its column.
@@ -61,7 +64,9 @@ type field struct {
 	*column.Node
 	hint     *schema.Hint
 	children []*field
-	byName   map[string]*field
+	index    column.Index[field]
+	// names caches the answers of hasName.
+	names map[string]bool
 	// visit numbers the objects read for this struct. A child has appeared in the current object if its seenIn equals
 	// the parent's visit.
 	visit, seenIn uint64
@@ -82,21 +87,17 @@ type field struct {
 	fits string
 }
 
-// reserved and dropped are sentinels: reserved for the column that no record may fill, dropped for dropped columns.
-var reserved, dropped = &field{}, &field{}
+// dropped stands for any dropped column.
+var dropped = &field{}
 
 // NewPlan compiles a plan.
 func NewPlan(base *schema.Base, options decode.Options) *Plan {
 	p := &Plan{base: base, options: options, trials: map[iceberg.Type]*column.Buffer{}}
 	p.root = p.compile(base.Layout.Root)
-	own := p.root.Follow(options.Reserved)
-	p.root.children = slices.DeleteFunc(p.root.children, func(child *field) bool { return child.Node == own })
-	for name, child := range p.root.byName {
-		if own != nil && child.Node == own {
-			p.root.byName[name] = reserved
-		}
+	if i := slices.Index(p.root.Children, p.root.Follow(options.Reserved)); i >= 0 {
+		p.root.index.Remove(p.root.children[i])
+		p.root.children = slices.Delete(p.root.children, i, i+1)
 	}
-	p.root.byName[column.Fold(options.Reserved)] = reserved
 	return p
 }
 
@@ -111,22 +112,14 @@ func (p *Plan) compile(node *column.Node) *field {
 		compiled.children = append(compiled.children, p.compile(child))
 	}
 	if node.Kind == column.Struct {
-		compiled.byName = map[string]*field{}
-		for name, i := range node.Names() {
-			compiled.byName[name] = dropped
-			if i >= 0 {
-				compiled.byName[name] = compiled.children[i]
-			}
-		}
+		compiled.index = column.NewIndex(node, compiled.children, dropped)
 	}
 	return compiled
 }
 
 func (p *Plan) lookup(parent *field, name string) *field {
-	child := parent.byName[name]
-	if child == nil {
-		child = parent.byName[column.Fold(name)]
-	}
+	child, _ := parent.index.Find(name)
+	p.folds = p.folds || child != nil && child != dropped && child.Key != name
 	if child == nil && p.options.Frozen {
 		return dropped
 	}
@@ -141,8 +134,15 @@ func (p *Plan) Append(
 ) (lack *schema.Sample, cells int, recordErr *column.RecordError) {
 	p.begin(rows)
 	lack = p.object(p.root, 0, row)
+	if p.recordErr != nil && p.folds {
+		// Two spellings may have met in one column. Few rows fail, so the others are spared the search for them.
+		rows.Rollback()
+		p.begin(rows)
+		p.careful = true
+		lack = p.object(p.root, 0, row)
+	}
 	p.fail(p.awaited)
-	p.rows = nil
+	p.rows, p.careful = nil, false
 	clear(p.positions)
 	if cap(p.scratch) > 64<<10 {
 		p.scratch, p.name = nil, decode.Value{}
@@ -211,24 +211,28 @@ func (p *Plan) value(f *field, rep int16, v *decode.Value) *schema.Sample {
 func (p *Plan) object(f *field, rep int16, v *decode.Value) (lack *schema.Sample) {
 	f.visit++
 	seen, mark, predicted, columns := 0, p.keys.Mark(), &f.first, 0
+	var displaced map[string]bool
+	if p.careful {
+		displaced = p.displaced(f, v)
+	}
 	for member := v.First; member != nil && p.recordErr == nil; member = member.Next {
 		name := member.Name
 		if v.Kind == decode.Map {
 			name, member = string(member.AppendText(nil)), member.Next
 		}
 		child := *predicted
-		if child == nil || child.spelling != name {
-			child = p.lookup(f, name)
+		if child == nil || child.spelling != name || displaced != nil {
+			child = p.lookupAmong(f, name, displaced)
 		}
 		var one *schema.Sample
 		switch {
 		case child == dropped:
-		case child == reserved:
-			return p.fail(decode.ReservedKey(name))
 		case child == nil:
 			p.keys.PushName([]byte(name))
 			if !p.Full || !p.rescueMember(f, name, member) {
-				one = p.infer(member, f.hint.Field(name))
+				if key := p.infer(member, hintOfKey(f.hint, v, name, displaced[name])); key != nil {
+					lack = p.addKey(lack, f, name, key, &columns)
+				}
 			}
 		case child.seenIn == f.visit:
 			return p.fail(decode.DuplicateKey(child.Name))

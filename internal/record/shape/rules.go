@@ -191,6 +191,9 @@ func (r *Rules) shaped(tree *decode.Tree, fields *decode.Value, record *Record) 
 	if fields != nil {
 		r.paths.projectMembers(tree, row, fields, false)
 	}
+	if r.debezium && !r.mirror && row.First != nil && r.paths.keeps(r.paths.field(tablefmt.ChangeColumn), false) {
+		makeWayFor(row, row.Last())
+	}
 	for i := range r.copies {
 		r.copies[i].apply(tree, row, record)
 	}

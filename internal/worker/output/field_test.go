@@ -157,7 +157,7 @@ func TestATypeConflictCostsOneRecord(t *testing.T) {
 func TestNamesMatchWithoutCase(t *testing.T) {
 	r := rigOn(t, "vbeln", "long", "ii", "long")
 	r.write(`{"VBELN":1,"II":2}`, `{"ii":1,"II":2}`)
-	r.expect("{vbeln:long ii:long}", "duplicate_key", row{"vbeln": "1", "ii": "2"})
+	r.expect("{vbeln:long ii:long II_2:long}", "", row{"vbeln": "1", "ii": "2"}, row{"ii": "1", "II_2": "2"})
 }
 
 func TestATombstoneFollowsItsPolicy(t *testing.T) {

@@ -229,13 +229,6 @@ func TestNewColumnsNestNoDeeperThanReadersCanFollow(t *testing.T) {
 	equal(t, "schema", r.outlineOf(events), strings.Repeat("{a:", 47)+"{n:long deep:string}"+strings.Repeat("}", 47))
 }
 
-func TestNoNewColumnTakesTheNameOfAMetadataColumn(t *testing.T) {
-	r := newRig(t, withColumns(spec.Columns{Lowercase: true, Rename: texts{"_file": "file"}}))
-	r.write(`{"_deleted":true}`, `{"_POS":1}`, `{"_file":"f","doc":{"_deleted":true}}`)
-	r.expect("{file:string doc:{_deleted:boolean}}", "bad_name bad_name",
-		row{"file": "f", "doc": row{"_deleted": "true"}})
-}
-
 func TestAHintedPartitionColumnNeedsNoValue(t *testing.T) {
 	r := newRig(t, withColumns(spec.Columns{Units: texts{"ts": "ms"}, Types: texts{"user.id": "int", "unused": "int"}}),
 		rule(func(p *spec.Pipeline) {

@@ -42,12 +42,13 @@ func TestInference(t *testing.T) {
 		"odd one first":       {`{"a":"n/a","junk":1} {"a":1} {"a":2}`, "{a:long}", "wrong_type"},
 		"odd one converts":    {`{"a":"3"} {"a":1} {"a":2}`, "{a:long}", ""},
 		"bad ones first": {
-			`{"junk":1,} [1] {"junk":1,"JUNK":2} {"":1} {"_KAFKA":{}} {"a":1}`, "{a:long}",
-			"malformed not_an_object duplicate_key bad_name bad_name",
+			`{"junk":1,} [1] {"junk":1,"junk":2} {"_KAFKA":{}} {"a":1}`, "{a:long}",
+			"malformed not_an_object duplicate_key",
 		},
 		"case": {`{"Id":1} {"ID":2}`, "{Id:long}", ""},
 		"dots": {
-			`{"a":{"b":1}} {"a.b":2} {"_kafka.offset":1} {"c.d":1}`, "{a:{b:long} c.d:long}", "bad_name bad_name",
+			`{"a":{"b":1}} {"a.b":2} {"_kafka.offset":1} {"c.d":1}`,
+			"{a:{b:long} c.d:long a_b:long _kafka_offset:long}", "",
 		},
 		"every record loses": {
 			`{"a":"x","b":1,"c":1} {"a":1,"b":"x","c":1} {"a":1,"b":1,"c":"x"}`, "{a:string b:long c:long}",
@@ -132,7 +133,7 @@ func TestRequiredColumnsAndDefaults(t *testing.T) {
 
 func TestOriginAndDeadLetterColumns(t *testing.T) {
 	r := newRig(t)
-	batch := r.batch("\ufeff {\"a\":1}\r\n", "\x00\x00\x00\x00\x2a\x02", `{"a":2,"_kafka":{"offset":9}}`, tombstone,
+	batch := r.batch("\ufeff {\"a\":1}\r\n", "\x00\x00\x00\x00\x2a\x02", `{"a":2,"a":9}`, tombstone,
 		`{"a":3}`)
 	batch.Partition = 7
 	batch.Records[1].Key = []byte{0xff}
@@ -154,9 +155,9 @@ func TestOriginAndDeadLetterColumns(t *testing.T) {
 		"message": "the value is not plain JSON: it starts like Confluent Schema Registry framing (schema id 42), " +
 			"which --format json does not read; set --format to avro, protobuf or json-schema",
 	}, {
-		"target_table": events, "reason": "bad_name", "value": `{"a":2,"_kafka":{"offset":9}}`, "_kafka": origin("2"),
+		"target_table": events, "reason": "duplicate_key", "value": `{"a":2,"a":9}`, "_kafka": origin("2"),
 		"headers": []any{},
-		"message": `the key "_kafka" is reserved for the record's place in Kafka; rename it in columns.rename`,
+		"message": `an object has the key "a" twice, so its value is ambiguous`,
 	}})
 	equal(t, "dead-letter schema", r.outlineOf(dead),
 		"{target_table:string reason:string message:string key:binary value:binary headers:[{key:string "+
@@ -169,12 +170,12 @@ func TestLimits(t *testing.T) {
 	r := newRig(t, rule(func(p *spec.Pipeline) { p.Limits = spec.Limits{RecordSize: 100_000, Depth: 3, Columns: 15} }))
 	r.write(`{"l":[{"a":1,"b":1,"c":1,"d":1,"e":1,"f":1,"g":1,"h":1,"i":1,"j":1}]}`,
 		`{"s":"`+strings.Repeat("x", 100_000)+`"}`, `{"x":[[[]]]}`, strings.Repeat("[", 90_000),
-		`{"l":[`+strings.Repeat("{},", 20_000)+`{}]}`, `{"`+strings.Repeat("k", 256)+`":1}`)
+		`{"l":[`+strings.Repeat("{},", 20_000)+`{}]}`, `{"k":1,"k":1}`)
 	r.write(`{"x":1,"y":1}`, `{"x":[[1]]}`)
 	flushed := r.flush()
 	letters := r.rowsOf(flushed, dead)
 	equal(t, "reasons", pick(letters, "reason"),
-		[]string{"too_large", "too_deep", "too_deep", "too_large", "bad_name", "too_many_columns"})
+		[]string{"too_large", "too_deep", "too_deep", "too_large", "duplicate_key", "too_many_columns"})
 	equal(t, "the oversized value's length", len(pick(letters, "value")[0]), 100_008)
 	equal(t, "rows", pick(r.rowsOf(flushed, events), "_kafka", "offset"), []string{"0", "7"})
 }
@@ -272,7 +273,6 @@ func TestPartitions(t *testing.T) {
 		func(cfg *spec.Deployment) { cfg.Group = "../a b" })
 	r.write(`{"geo":{"city":"null"}}`, `{"geo":{"city":null}}`, `{"geo":{"city":""}}`, `{}`, `{"geo":{"city":"/../x"}}`,
 		`{"geo":{"city":"null"}}`)
-	r.write(`{"geo_city":1}`)
 	flushed := r.flush()
 	got := map[string][]string{}
 	for _, file := range r.filesOf(flushed, events) {
@@ -287,7 +287,6 @@ func TestPartitions(t *testing.T) {
 		map[string][]string{
 			`"" true`: {"1", "3"}, `"" false`: {"2"}, `"null" false`: {"0", "5"}, `"/../x" false`: {"4"},
 		})
-	equal(t, "a field named as a partition field", pick(r.rowsOf(flushed, dead), "reason"), []string{"bad_name"})
 }
 
 func TestStops(t *testing.T) {

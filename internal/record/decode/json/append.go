@@ -158,10 +158,8 @@ func (p *Plan) unpredicted(parent, predicted *field) (*field, bool) {
 	if !ok {
 		return nil, false
 	}
-	child := p.lookup(parent, name)
+	child := parent.index.FindBytes(name, &p.scratch)
 	switch {
-	case child == reserved:
-		return nil, p.fail(decode.ReservedKey(string(name)))
 	case child == dropped, child == nil && p.options.Frozen:
 		return nil, p.skip()
 	case child == nil:

@@ -258,7 +258,7 @@ func TestRepeatedKeysAreRefused(t *testing.T) {
 	layout := newLayout(t, nil)
 	plan := json.NewPlan(layout, options)
 	for _, value := range []string{
-		`{"n":1,"n":1}`, `{"n":1,"\u004e":null}`, `{"z":null,"Z":null}`, `{"z":[{"a":1,"a":2}]}`,
+		`{"n":1,"n":1}`, `{"n":1,"\u004e":null}`, `{"z":null,"z":null}`, `{"z":[{"a":1,"a":2}]}`,
 		`{"l":[{"b":true,"b":true}]}`,
 		`{"m":{"1":{},"2":{},"1.0":{}}}`, `{"m":[[1,{}],[1,{}]]}`,
 	} {

@@ -55,8 +55,7 @@ type field struct {
 	children []*field
 	// needed has the children for which something must be appended when an object lacks them.
 	needed []*field
-	// byName holds a struct's fields under all their [column.Node.Names].
-	byName map[string]*field
+	index  column.Index[field]
 }
 
 // spelling is a key's bytes. It also holds the first 16 as two words, which compare faster. masks hide the unused
@@ -89,22 +88,17 @@ func (s *spelling) set(text []byte) {
 	}
 }
 
-// reserved and dropped are sentinels: reserved for the column that no record may fill, dropped for dropped columns.
-var reserved, dropped = &field{}, &field{}
+// dropped stands for any dropped column.
+var dropped = &field{}
 
 // NewPlan compiles a plan.
 func NewPlan(layout *column.Layout, options decode.Options) *Plan {
 	root := compile(layout.Root)
 	if i := slices.Index(layout.Root.Children, layout.Root.Follow(options.Reserved)); i >= 0 {
-		for name, child := range root.byName {
-			if child == root.children[i] {
-				root.byName[name] = reserved
-			}
-		}
+		root.index.Remove(root.children[i])
 		root.needed = slices.DeleteFunc(root.needed, func(child *field) bool { return child == root.children[i] })
 		root.children = slices.Delete(root.children, i, i+1)
 	}
-	root.byName[column.Fold(options.Reserved)] = reserved
 	return &Plan{scanner: scanner{maxDepth: min(options.Depth, decode.DepthCeiling)}, options: options, root: root}
 }
 
@@ -118,18 +112,12 @@ func compile(node *column.Node) *field {
 		}
 	}
 	if node.Kind == column.Struct {
-		compiled.byName = map[string]*field{}
-		for name, i := range node.Names() {
-			compiled.byName[name] = dropped
-			if i >= 0 {
-				compiled.byName[name] = compiled.children[i]
-			}
-		}
+		compiled.index = column.NewIndex(node, compiled.children, dropped)
 	}
 	return compiled
 }
 
-// guess is a cache in front of [Plan.lookup], so its hash need not be good.
+// guess is a cache in front of the index, so its hash need not be good.
 func (f *field) guess(key []byte) *[2]*field {
 	if f.guesses == nil {
 		f.guesses = make([][2]*field, 8<<bits.Len(uint(len(f.children))))
@@ -148,14 +136,6 @@ func (f *field) guess(key []byte) *[2]*field {
 	}
 	at, _ := bits.Mul64(hash*odd, uint64(len(f.guesses)))
 	return &f.guesses[at]
-}
-
-func (p *Plan) lookup(parent *field, name []byte) *field {
-	if child := parent.byName[string(name)]; child != nil {
-		return child
-	}
-	p.scratch = column.AppendFolded(p.scratch[:0], name)
-	return parent.byName[string(p.scratch)]
 }
 
 // finish drops all references to the record, whose memory belongs to the consumer.

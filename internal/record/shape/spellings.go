@@ -1,0 +1,128 @@
+package shape
+
+import (
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/icefence/icefence/internal/record/column"
+	"github.com/icefence/icefence/internal/record/decode"
+	"github.com/icefence/icefence/internal/record/schema"
+)
+
+// This file handles the keys of one object that differ only in case.
+
+// namesOf yields the keys of an Object or a Map.
+func namesOf(v *decode.Value) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for member := v.First; member != nil; member = member.Next {
+			name := member.Name
+			if v.Kind == decode.Map {
+				name, member = string(member.AppendText(nil)), member.Next
+			}
+			if !yield(name) {
+				return
+			}
+		}
+	}
+}
+
+// displaced returns the keys of an object whose column belongs to another spelling in that object. The column's own
+// spelling comes first, and else the last in the order of bytes, which prefers lower case. A table that gets no new
+// column makes no such guess, and leaves the keys to be refused as duplicates.
+func (p *Plan) displaced(f *field, v *decode.Value) map[string]bool {
+	type claim struct {
+		name string
+		rank int
+	}
+	type place struct {
+		child  *field
+		folded string
+	}
+	best, displaced := map[place]claim{}, map[string]bool{}
+	for name := range namesOf(v) {
+		child, exact := f.index.Find(name)
+		if child == nil || child == dropped {
+			continue
+		}
+		own, at := claim{name: name}, place{child, column.Fold(name)}
+		if child.Key == name {
+			own.rank = 2
+		} else if exact {
+			own.rank = 1
+		}
+		switch other, claimed := best[at]; {
+		case !claimed:
+			best[at] = own
+		case other.name == name:
+		case own.rank > other.rank || own.rank == other.rank && name > other.name:
+			best[at], displaced[other.name] = own, true
+		default:
+			displaced[name] = true
+		}
+	}
+	for name := range displaced {
+		child, _ := f.index.Find(name)
+		displaced[name] = !p.options.Frozen || best[place{child, column.Fold(name)}].rank > 0
+	}
+	return displaced
+}
+
+// lookupAmong is [Plan.lookup] for a key of an object with displaced keys.
+func (p *Plan) lookupAmong(parent *field, name string, displaced map[string]bool) *field {
+	switch {
+	case !displaced[name]:
+		return p.lookup(parent, name)
+	case p.options.Frozen:
+		return dropped
+	}
+	return nil
+}
+
+// hintOfKey returns the hint for a key of object that has no column. hint is the object's.
+func hintOfKey(hint *schema.Hint, object *decode.Value, name string, displaced bool) *schema.Hint {
+	own := hint.Field(name)
+	if own == nil {
+		return nil
+	}
+	var others []string
+	for other := range namesOf(object) {
+		if other != name && column.Fold(other) == column.Fold(name) {
+			others = append(others, other)
+		}
+	}
+	return own.Among(name, others, displaced || others != nil && slices.Max(others) > name)
+}
+
+// addKey is [Plan.addField] for a key that has no column. f is the key's struct, or nil if that has no column either.
+func (p *Plan) addKey(parent *schema.Sample, f *field, name string, key *schema.Sample, columns *int) *schema.Sample {
+	key.Name, key.Apart = name, f != nil && f.hasName(name)
+	parent = p.countField(parent, key, columns)
+	parent.AddKey(key)
+	return parent
+}
+
+// hasName reports whether a struct has a field of that name or key, in any case.
+func (f *field) hasName(name string) bool {
+	if f.names == nil {
+		f.names = map[string]bool{}
+		for _, child := range f.Children {
+			f.names[column.Fold(child.Name)], f.names[column.Fold(child.Key)] = true, true
+		}
+	}
+	return f.names[column.Fold(name)]
+}
+
+// makeWayFor renames the members of row that have the name of own, a column that icefence adds, in any case.
+func makeWayFor(row, own *decode.Value) {
+	for member := row.First; member != nil; member = member.Next {
+		if member == own || len(member.Name) != len(own.Name) || !strings.EqualFold(member.Name, own.Name) {
+			continue
+		}
+		n := 2
+		for row.Field(column.MadeName(member.Name, n)) != nil {
+			n++
+		}
+		member.Name = column.MadeName(member.Name, n)
+	}
+}
