@@ -17,25 +17,37 @@ type Conversion struct {
 	task     *Task
 	files    control.TableFiles
 	finished func(control.TableFiles, error)
-	ended    bool
+	// failure is the last of the failures in a row.
+	failures int
+	failure  error
 }
 
 // Convert begins a conversion. finished is called once, with the files to commit: the new ones, or else the same ones.
+// Its error is an [ErrUnconvertible], since the conversion tries again after any other.
 func (t *Table) Convert(files control.TableFiles, finished func(control.TableFiles, error)) *Conversion {
 	c, reported := &Conversion{files: files, finished: finished}, files.WithoutMetrics()
-	c.task = t.submit(control.RewriteTask{Table: t.name, UUID: files.UUID, Reported: &reported}, c)
+	c.task = t.submit(control.RewriteTask{Table: t.name, UUID: files.UUID, Reported: &reported}, c, 0)
 	return c
 }
 
 // Cancel ends the conversion, which may be nil.
 func (c *Conversion) Cancel() {
-	if c != nil && !c.ended {
+	if c != nil {
 		c.task.end(nil, "")
 	}
 }
 
-// Stranded reports whether the conversion, which may be nil, has long found no worker.
-func (c *Conversion) Stranded() bool { return c != nil && c.task.stranded() }
+// Problem returns what holds the conversion up, if anything. c may be nil.
+func (c *Conversion) Problem() error {
+	switch {
+	case c == nil:
+	case c.task.stranded():
+		return ErrNoTasker
+	case c.failures >= maxAttempts:
+		return c.failure
+	}
+	return nil
+}
 
 func (c *Conversion) taskDecided(task *Task) {
 	if !slices.Contains(task.table.tasks, task) {
@@ -53,9 +65,14 @@ func (c *Conversion) taskDecided(task *Task) {
 }
 
 func (c *Conversion) taskEnded(task *Task, cause error, _ string) {
-	if task.lasting && cause != nil {
-		cause = fmt.Errorf("%w: %w", ErrUnconvertible, cause)
+	switch t := task.table; {
+	case cause == nil:
+		c.finished(c.files, nil)
+	case task.lasting:
+		c.finished(c.files, fmt.Errorf("%w: %w", ErrUnconvertible, cause))
+	default:
+		c.failures, c.failure = c.failures+1, cause
+		t.planner.Log(JobRetried, "table", t.name, "error", sentence(cause), "failures", c.failures)
+		c.task = t.submit(task.Task, c, pauseAfter(c.failures))
 	}
-	c.ended = true
-	c.finished(c.files, cause)
 }

@@ -299,7 +299,7 @@ func (t *Table) jobFailed(cause error) {
 	j, p := &t.jobs, t.planner
 	j.failures++
 	j.failure, j.failedAt = cause, p.Now()
-	j.retryAt = p.Now().Add(min(time.Second<<min(j.failures-1, 6), time.Minute) - time.Second)
+	j.retryAt = p.Now().Add(pauseAfter(j.failures))
 	event := JobRetried
 	if j.failures >= maxAttempts {
 		event = JobKeepsFailing
@@ -310,6 +310,9 @@ func (t *Table) jobFailed(cause error) {
 		r.outdated = r.outdated || errors.Is(cause, ledger.ErrRetypeOutdated)
 	}
 }
+
+// pauseAfter is none after a first failure, which is most often a lost race, and grows to about half a minute.
+func pauseAfter(failures int) time.Duration { return time.Second<<min(failures-1, 5) - time.Second }
 
 // storeJob begins a job, or stores the running one anew.
 func (t *Table) storeJob(job ledger.Job) {

@@ -37,7 +37,7 @@ func (t *Table) startJobTasks(r *run, plan ledger.JobPlan) {
 	for _, planned := range plan.Tasks {
 		k := &jobTask{run: r}
 		planned.Retype = r.job.Retype
-		k.Task = t.submit(planned, k)
+		k.Task = t.submit(planned, k, 0)
 		r.tasks = append(r.tasks, k)
 		t.dest.Enqueue(k)
 	}

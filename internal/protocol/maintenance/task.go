@@ -28,6 +28,7 @@ type Task struct {
 	owner            owner
 	worker           string
 	givenAt, heardAt time.Time
+	notBefore        time.Time
 	// unwanted is set while the task waits because there is nobody at all to take it.
 	unwanted bool
 	// decided is set once the broker has confirmed that the worker's files count.
@@ -82,9 +83,10 @@ func (task *Task) give(idle *[]string) {
 	p.Assign(task.worker, task.Task)
 }
 
-// submit gives a new task to the next idle worker that can take it.
-func (t *Table) submit(planned control.RewriteTask, owner owner) *Task {
+// submit gives a new task to the next idle worker that can take it, after a pause.
+func (t *Table) submit(planned control.RewriteTask, owner owner, pause time.Duration) *Task {
 	task := t.newTask(planned, owner)
+	task.notBefore = task.givenAt.Add(pause)
 	t.planner.waiting = append(t.planner.waiting, task)
 	t.planner.assignWaiting()
 	return task
@@ -100,7 +102,7 @@ func (p *Planner) assignWaiting() {
 		}
 		task.unwanted = len(able[feature]) == 0 && task.table.jobs.helper == ""
 		idle := p.idle(able[feature], task.table.jobs.helper)
-		if len(idle) == 0 || p.Stopping() {
+		if len(idle) == 0 || p.Stopping() || p.Now().Before(task.notBefore) {
 			return false
 		}
 		task.give(&idle)

@@ -1,20 +1,14 @@
 package round
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/icefence/icefence/control"
-	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/status"
 )
 
 // This file has reported files converted that were written before their worker knew of a retype. The report stays
 // decided and keeps its place in the queue. Only the files that carry its rows change.
-
-// NoConverter is the problem of a table whose reports wait for a worker.
-const NoConverter = "some reported files predate a retype, and no worker can convert them; " +
-	"start a worker of this release"
 
 // convert follows the refusal of a commit whose files have one of some outdated schemas. The table does not say which
 // of the reports are concerned.
@@ -35,19 +29,16 @@ func (d *destination) convert(deliveries []*delivery, outdated []int) {
 func (op *delivery) onConverted(files control.TableFiles, err error) {
 	op.files, op.conversion = files, nil
 	op.to.Wake()
-	switch {
-	case err == nil || op.gone():
-	case errors.Is(err, ledger.ErrRefused):
+	if err != nil {
 		op.refused(err)
-	default:
-		op.to.setBack(false, status.Sentence("cannot convert reported files after a retype: %v", err))
 	}
 }
 
 // conversionProblem says why the table's reports wait, or returns nil.
 func (d *destination) conversionProblem() *control.Problem {
-	if first := d.firstDelivery(); first != nil && first.conversion.Stranded() {
-		return &control.Problem{Table: d.name, Message: NoConverter}
+	if first := d.firstDelivery(); first != nil && first.conversion.Problem() != nil {
+		return &control.Problem{Table: d.name, Message: status.Sentence(
+			"some reported files predate a retype, and must be converted: %v", first.conversion.Problem())}
 	}
 	return nil
 }
@@ -55,5 +46,5 @@ func (d *destination) conversionProblem() *control.Problem {
 // cannotConvert reports whether the table's reports wait for a conversion that will outlast the round.
 func (d *destination) cannotConvert() bool {
 	first := d.firstDelivery()
-	return first != nil && first.conversion != nil && (first.conversion.Stranded() || d.term.stopping())
+	return first != nil && first.conversion != nil && (first.conversion.Problem() != nil || d.term.stopping())
 }

@@ -105,7 +105,8 @@ func (t *table) excuseDestroyed(before []*record) {
 		r.in, r.owedFrom[i] = r.in&^(1<<i), forever
 	}
 	for _, r := range t.rows() {
-		r.in |= 1 << r.partition.indexOf(t)
+		// A dead letter that was redriven may come back, and is then the next redrive's to remove.
+		r.in |= r.partition.bitOf(t) & (r.routes[0] | r.routes[1])
 		// A rollback past a replay brings back rows of an earlier reading.
 		if !slices.Contains(before, r) || !r.followsOneReading() {
 			r.twoReadings, r.unforeseen = true, true

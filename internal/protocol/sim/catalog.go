@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -29,6 +30,8 @@ type catalog struct {
 	stalls float64
 	// meddling is the odds that a fault is aimed at a keyed table's task or plan.
 	meddling float64
+	// drift is the odds that a flush calls for a widening, and that a fault is aimed at redriven rows.
+	drift float64
 	// decidedRewrites holds, by task, the epoch that decided it.
 	decidedRewrites map[string]int64
 }
@@ -76,6 +79,10 @@ type table struct {
 	lastAnswer *control.Resolved
 	// mayStop is set once the run has changed the key or added an equality delete.
 	mayStop, hasEqualityDelete bool
+
+	schema
+	// retypedIn is the epoch in which the last retype began.
+	retypedIn int64
 }
 
 type snapshot struct {
@@ -108,6 +115,12 @@ type file struct {
 	decidedIn int64
 	// damaged keeps a worker from reading it.
 	damaged bool
+	// sequence is the table's version when it got the file.
+	sequence int64
+	// reported is the file that this one was converted from, and redrivenBy is the task that made it of dead letters.
+	reported   *file
+	redrivenBy string
+	fields
 	deleteFile
 }
 
@@ -232,6 +245,9 @@ func (c *catalog) swap(t *table, head ledger.Head, change ledger.Change) error {
 	if err := c.checkFiltered(t, change); err != nil {
 		return err
 	}
+	if err := c.checkFields(t, change); err != nil {
+		return err
+	}
 	if c.Trace != nil {
 		c.trace("catalog", "commits to %s: %s", t.name, describe(change))
 	}
@@ -242,7 +258,17 @@ func (c *catalog) swap(t *table, head ledger.Head, change ledger.Change) error {
 	next, had := t.draft(), len(t.rows())
 	for _, step := range change.Steps {
 		switch {
-		case step.Gaps:
+		case step.Gaps, step.Job:
+		case step.Retype != nil:
+			if err := c.landRetype(t, step.Retype, change.State.Epoch); err != nil {
+				return err
+			}
+		case step.Rewrite != nil && step.Rewrite.Task.Redrive != nil:
+			if err := c.landLetters(t, &next, step.Rewrite, change.State.Epoch); err != nil {
+				return err
+			}
+		case step.Append != nil && step.Append.Files.RedrivenOnto != nil:
+			c.landRedriven(t, &next, step.Append)
 		case step.Append != nil:
 			c.land(t, &next, step.Append)
 		case step.Resolution != nil:
@@ -264,7 +290,7 @@ func (c *catalog) swap(t *table, head ledger.Head, change ledger.Change) error {
 	}
 	for _, step := range appends {
 		// The leader may have loaded the table before this commit landed, and then does not see the commit.
-		if c.firstFile(step).withdrawn && (t.unlisted || !c.byLeader(change)) {
+		if c.firstFile(step).original().withdrawn && (t.unlisted || !c.byLeader(change)) {
 			c.broker.streams[step.Topic].excuseUnseen(t)
 		}
 	}
@@ -272,7 +298,7 @@ func (c *catalog) swap(t *table, head ledger.Head, change ledger.Change) error {
 	if t.current().key != nil {
 		c.checkApplied(t, t.current(), t.rows()[had:])
 	}
-	return nil
+	return c.meddleWithRedrive(t, appends[0])
 }
 
 func appendsOf(change ledger.Change) (appends []*ledger.Append) {
@@ -286,6 +312,14 @@ func appendsOf(change ledger.Change) (appends []*ledger.Append) {
 
 // firstFile stands for all the files of an append, since they are decided, withdrawn and cleaned up together.
 func (c *catalog) firstFile(step *ledger.Append) *file { return c.files[step.Files.Files[0].Path] }
+
+// original returns the file that a report named.
+func (f *file) original() *file {
+	for f.reported != nil {
+		f = f.reported
+	}
+	return f
+}
 
 // addSnapshot commits one of the group's snapshots.
 func (c *catalog) addSnapshot(t *table, number int64, state ledger.State, next snapshot) {
@@ -301,6 +335,7 @@ func (c *catalog) addSnapshot(t *table, number int64, state ledger.State, next s
 		t.state = c.throughJSON(t.state)
 	}
 	next.state, next.number = t.state, number
+	c.checkWhole(t, &next)
 	c.checkKey(t, &next)
 	if next.key != nil {
 		c.checkMirror(t, &next)
@@ -312,6 +347,9 @@ func (c *catalog) addSnapshot(t *table, number int64, state ledger.State, next s
 // push makes a snapshot the current one.
 func (c *catalog) push(t *table, next snapshot) {
 	next.id = int64(t.version)
+	for _, f := range next.files {
+		f.sequence = cmp.Or(f.sequence, next.id)
+	}
 	t.history = append(t.history, next)
 	c.expire(t)
 }

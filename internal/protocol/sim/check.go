@@ -109,6 +109,10 @@ func (b *broker) witness(event control.Event, txn *transaction) {
 		}
 	case *control.Resolve:
 		b.witnessTask(event)
+	case *control.JobStatus:
+		if event.Done {
+			b.operator.jobResults[event.ID] = event
+		}
 	case *control.UpkeepResult:
 		b.reached["a request for upkeep is answered"]++
 		b.operator.upkeepResults[event.ID] = event
@@ -275,7 +279,8 @@ func (c *catalog) checkChange(t *table, change ledger.Change) {
 			c.fail("silent: table %s lost rows of topic %s, and was committed to as if it had not",
 				t.name, step.Append.Topic)
 		}
-		if epoch := c.firstFile(step.Append).decidedIn; epoch == 0 {
+		reported := c.firstFile(step.Append).original()
+		if epoch := max(reported.decidedIn, c.decidedRewrites[reported.redrivenBy]); epoch == 0 {
 			c.fail("undecided: table %s took a report that no transaction had decided", t.name)
 		} else if epoch < after.Epoch {
 			c.reached["a successor finishes a decision"]++
@@ -386,7 +391,7 @@ func (c *coordinator) checkEffect(effect round.Effect) {
 			c.fail("busy: %s keeps loading table %s, which does not change", c.name, effect.Table)
 		}
 	case round.Swap:
-		if slices.ContainsFunc(effect.Change.Steps, func(s ledger.Step) bool { return s.Rewrite != nil || s.Expire }) {
+		if s := effect.Change.Steps[0]; s.Rewrite != nil || s.Expire || s.Job || s.Retype != nil {
 			c.session.watch(effect.Table).overtaken = true
 		}
 	case round.Transact:

@@ -160,14 +160,18 @@ func (c *coordinator) carryOut(effect round.Effect) {
 func (c *coordinator) maintain(request maintenance.Call) {
 	t, result := c.catalog.byName[request.Table], maintenance.Result{Call: request}
 	c.catalog.calls++
-	c.callInTerm(call{kind: maintainTable}, func() error {
+	c.callInTerm(call{kind: maintainTable}, func() (err error) {
 		switch request.Kind {
 		case maintenance.Plan:
 			result.Tasks = c.catalog.plan(t, request.Request)
 		case maintenance.Sweep:
 			result.Orphans = c.catalog.sweep(t)
+		case maintenance.Prepare:
+			result.Prepared = c.catalog.prepare(t, request.Changes)
+		case maintenance.PlanJob:
+			result.JobPlan, err = c.catalog.planJob(t, request.Job)
 		}
-		return nil
+		return err
 	}, func(err error) {
 		result.Err = err
 		c.step(round.Maintained{Result: result})

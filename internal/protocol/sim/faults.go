@@ -67,6 +67,13 @@ var keyedFaults = []fault{
 	{0.3, func(w *world) { w.askForUpkeep(w.keyed()) }},
 }
 
+// jobFaults come on top of the others in a run with jobs.
+var jobFaults = []fault{
+	{0.6, func(w *world) { w.askForRetype(pick(w, w.catalog.tables)) }},
+	{0.8, func(w *world) { w.askForRedrive(pick(w, w.catalog.tables)) }},
+	{0.2, (*world).cancelJob},
+}
+
 func (w *world) keyed() *table { return w.catalog.byName[w.keyedTable] }
 
 // resolver returns the worker that was last given a task, or any other if that one has gone.

@@ -25,7 +25,7 @@ func (c *catalog) edit(t *table, what string, do func(next *snapshot) bool) {
 
 func (c *catalog) foreignFile(t *table, rows []*record) *file {
 	f := c.newFile(t, t.uuid, c.clock().UnixMilli(), rows)
-	f.committed = true
+	f.committed, f.field = true, t.field
 	return f
 }
 

@@ -16,6 +16,7 @@ const healingLimit = 5 * time.Minute
 func (w *world) heal() {
 	w.happen("the faults end")
 	w.fate, w.broker.leaderless, w.catalog.stalls, w.catalog.meddling = w.calm, 0, 0, 0
+	w.catalog.drift = 0
 	for _, c := range slices.Clone(w.coordinators) {
 		c.thaw()
 	}
@@ -41,6 +42,10 @@ func (w *world) heal() {
 		w.checkResolverKept()
 	}
 	w.checkIdle()
+	if w.Jobs && w.chance(0.3) {
+		w.checkRedriveFinishes(pick(w, w.catalog.tables))
+		w.checkIdle()
+	}
 }
 
 // checkResolverKept demands that a new leader gives its tasks to the worker that has the index.
@@ -139,6 +144,11 @@ func (w *world) unsettled() string {
 	if len(status.Symptoms) > 0 {
 		return fmt.Sprint("the leader has the symptom: ", status.Symptoms[0])
 	}
+	for _, table := range status.Tables {
+		if table.Job != nil {
+			return fmt.Sprintf("table %s has the job %+v", table.Name, *table.Job)
+		}
+	}
 	for _, s := range w.streams {
 		if w.operator.waiting(s) {
 			return "the operator waits for topic " + s.name
@@ -172,12 +182,14 @@ func (w *world) checkIdle() {
 
 func (w *world) checkEveryRecord() {
 	for _, t := range w.catalog.tables {
+		w.catalog.checkWidened(t)
+		w.catalog.checkRedriven(t)
 		if t.current().key != nil {
 			w.catalog.checkMirror(t, t.current())
 		}
 		for _, records := range order.Of(t.unrestored) {
 			for _, r := range records {
-				if r.in>>r.partition.indexOf(t)&1 == 0 {
+				if r.routes[0]&^r.in&r.partition.bitOf(t) != 0 {
 					w.fail("silent: a restored backup took %v from table %s, and nobody was told", r, t.name)
 				}
 			}

@@ -92,7 +92,7 @@ func (w *world) drawChange(r *record) {
 	p := r.partition
 	bit := p.bitOf(p.keyed)
 	r.routes[1] = r.routes[1]&^(bit|bit<<1) | r.routes[0]&(bit|bit<<1)
-	if r.kind != tombstone && r.routes[0]&bit == 0 {
+	if r.kind != tombstone && r.routes[0]&(bit|bit<<1) == 0 {
 		return
 	}
 	// Versions mostly rise with time.
@@ -107,7 +107,10 @@ func (w *world) drawChange(r *record) {
 			c.does = truncates
 		}
 	}
-	r.setChange(c)
+	r.change = c
+	if r.routes[0]&(bit<<1) == 0 {
+		r.setChange(c) // A dead letter's change waits for a redrive.
+	}
 }
 
 func (r *record) setChange(c change) {

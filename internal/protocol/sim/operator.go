@@ -25,6 +25,8 @@ type operator struct {
 	decided []*control.Move
 	// upkeepResults holds the answer to each request for upkeep.
 	upkeepResults map[string]*control.UpkeepResult
+	// jobResults holds how each job has ended.
+	jobResults map[string]*control.JobStatus
 	// heeded is the last heartbeat that was acted on.
 	heeded *control.Heartbeat
 }

@@ -64,6 +64,7 @@ func rankOf(r *record, key *control.Key) (rank keyed.Rank) {
 		rank.Order = keyed.AppendOrderInt(nil, r.version)
 	}
 	rank.Topic, rank.Partition, rank.TimestampMs = r.partition.name, r.partition.index, r.ms
+	rank.Offset = r.offset
 	return rank
 }
 
@@ -159,6 +160,7 @@ func (w *worker) changesOf(t *table, task control.ResolveTask) (changes []placed
 			}
 			for position, r := range f.rows {
 				row := keyed.Row{Rank: rankOf(r, &task.Key), File: number, Position: int64(position)}
+				row.Redriven = report.RedrivenOnto != nil
 				changes = append(changes, placed{r, row})
 			}
 		}

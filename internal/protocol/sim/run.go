@@ -81,6 +81,9 @@ func randomSetup(random *rand.Rand, options Options) setup {
 			s.keySetting = noKey
 		}
 	}
+	if s.Jobs = s.Jobs || random.IntN(3) == 0; s.Jobs {
+		s.upkeep.WidenBytes = []int64{0, 10, 1000, 1000}[random.IntN(4)] * rowBytes
+	}
 	return s
 }
 
@@ -154,6 +157,10 @@ func (w *world) storm(length time.Duration) {
 	if w.keyedTable != "" {
 		repeat(2*time.Second, injector(keyedFaults))
 		w.catalog.meddling = pick(w, []float64{0, 0.1, 0.5})
+	}
+	if w.Jobs {
+		repeat(2*time.Second, injector(jobFaults))
+		w.catalog.drift = pick(w, []float64{0, 0.05, 0.3})
 	}
 	w.run(length)
 }

@@ -66,6 +66,15 @@ var keyedMutations = map[guard.Guard]string{
 	guard.OneKey:             wrongRow,
 }
 
+// jobMutations is like mutations, for the guards of redrives.
+var jobMutations = map[guard.Guard]string{
+	guard.RedriveBelowFrontier: "^(twice|lost)",
+	guard.RedriveBase:          "^twice: a redrive",
+	guard.RedriveLedger:        "^twice: table",
+	guard.RedriveRank:          "^(stale|resurrected)",
+	guard.RowsFirst:            "^lost: .* never was a row",
+}
+
 func wantFailure(t *testing.T, options Options, pattern string) {
 	t.Helper()
 	failed := runSeeds(1, sabotageSeeds, options, regexp.MustCompile(pattern)).failed
@@ -91,11 +100,13 @@ func TestSabotagedCoresFail(t *testing.T) {
 	}
 	each(mutations, Options{})
 	each(keyedMutations, Options{Keyed: true})
+	each(jobMutations, Options{Jobs: true})
 }
 
 func TestSabotagedFakesFail(t *testing.T) {
 	t.Run("no Kafka fence", func(t *testing.T) {
 		wantFailure(t, Options{NoFence: true}, "^rewound: the committed offset")
 	})
+	t.Run("no conversion", func(t *testing.T) { wantFailure(t, Options{NoConversion: true, Jobs: true}, "^half-filled") })
 	t.Run("no sync before a report", func(t *testing.T) { wantFailure(t, Options{NoSync: true}, "^lost") })
 }

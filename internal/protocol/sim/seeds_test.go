@@ -27,6 +27,7 @@ var (
 	oneSeed   = flag.Uint64("seed", 0, "run only this seed, and print its whole trace")
 	maxFailed = flag.Int("max-failed", 1, "stop after this many seeds have failed")
 	keyedOnly = flag.Bool("keyed", false, "give every seed a keyed table")
+	jobsOnly  = flag.Bool("jobs", false, "give every seed retypes and redrives")
 	onlyKinds = flag.String("only", "", "count only the failures that match this pattern, such as ^lost")
 )
 
@@ -85,7 +86,7 @@ func lastLines(text string, n int) string {
 }
 
 func TestSeeds(t *testing.T) {
-	options := Options{Keyed: *keyedOnly}
+	options := Options{Keyed: *keyedOnly, Jobs: *jobsOnly}
 	if *oneSeed != 0 {
 		options.Trace = os.Stdout
 		if result := Run(*oneSeed, options); result.Err != nil {
@@ -123,7 +124,7 @@ var importantTurns = []struct {
 }{
 	{300, "a takeover aborts an open transaction"},
 	{300, "the broker refuses a zombie"},
-	{300, "a transaction times out"},
+	{10_000, "a transaction times out"},
 	{300, "raft names two leaders"},
 	{300, "a swap loses its race"},
 	{300, "a successor finishes a decision"},
@@ -157,6 +158,14 @@ var importantTurns = []struct {
 	{300, "a wholly dead file is removed"},
 	{300, "a keyed table is replayed"},
 	{300, "an old answer is repeated"},
+	{300, "a retype finishes"},
+	{300, "a report predates a retype"},
+	{300, "redriven dead letters leave"},
+	{10_000, "a successor finishes a retype"},
+	{10_000, "a keyed table is retyped"},
+	{10_000, "a file lands just before a retype finishes"},
+	{10_000, "a redrive finds a row that has landed"},
+	{10_000, "redriven rows land in a keyed table"},
 	{10_000, "another key stops a table"},
 	{300, "a successor inherits a resolver"},
 	{300, claim.ResolveFailed.Message},

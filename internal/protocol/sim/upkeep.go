@@ -33,47 +33,56 @@ func (c *catalog) plan(t *table, wanted ledger.PlanRequest) []control.RewriteTas
 		if len(tasks) == wanted.Tasks || (len(files) < 3 && !awaited && !deleted) {
 			break
 		}
-		var group control.RewriteGroup
-		for _, f := range files {
-			input := control.RewriteInput{Path: f.path}
-			if deleteFile := t.current().deleteFileOf(f); deleteFile != nil {
-				input.Deletes = deleteFile.path
-			}
-			group.Inputs = append(group.Inputs, input)
-		}
-		tasks = append(tasks, control.RewriteTask{Table: t.name, UUID: t.uuid, Groups: []control.RewriteGroup{group}})
+		tasks = append(tasks, t.taskOf(files))
 	}
 	return tasks
 }
 
+func (t *table) taskOf(files []*file) control.RewriteTask {
+	var group control.RewriteGroup
+	for _, f := range files {
+		input := control.RewriteInput{Path: f.path, Bytes: largeFileBytes}
+		if deleteFile := t.current().deleteFileOf(f); deleteFile != nil {
+			input.Deletes = deleteFile.path
+		}
+		group.Inputs = append(group.Inputs, input)
+	}
+	return control.RewriteTask{Table: t.name, UUID: t.uuid, Groups: []control.RewriteGroup{group}}
+}
+
 func (c *catalog) inputsOf(task control.RewriteTask) (inputs []*file) {
-	for _, input := range task.Groups[0].Inputs {
-		inputs = append(inputs, c.files[input.Path])
+	for _, group := range task.Groups {
+		for _, input := range group.Inputs {
+			inputs = append(inputs, c.files[input.Path])
+		}
 	}
 	return inputs
 }
 
 // rewrite takes its time, and answers even if the task has been given up meanwhile. For a keyed table it takes
-// long enough for updates to land, and has two outputs, so that carried positions cross from one file to the next.
+// long enough for updates to land.
 func (w *worker) rewrite(task control.RewriteTask) {
 	t, inputs := w.catalog.byName[task.Table], w.catalog.inputsOf(task)
 	var rows []*record
 	for i, input := range inputs {
 		rows = appendKept(rows, input, w.catalog.droppedBy(task.Groups[0].Inputs[i]))
 	}
-	rows = without(task.Filter, rows)
-	fileRows, longest := max(1, len(rows)), time.Second
-	if t.deletes != nil && task.Filter == nil {
-		fileRows, longest = max(3, (len(rows)+1)/2), 2*w.interval
-	}
-	files := control.TableFiles{Table: task.Table, UUID: task.UUID, OldestFileMs: w.clock().UnixMilli()}
-	for part := range slices.Chunk(rows, fileRows) {
-		output := w.catalog.newFile(t, task.UUID, files.OldestFileMs, part)
-		files.Files, files.FileCount = append(files.Files, control.File{Path: output.path}), files.FileCount+1
+	result, longest := claim.Rewrote{Task: task.ID}, time.Second
+	switch {
+	case task.Reported != nil:
+		result = w.convert(task)
+	case task.Redrive != nil:
+		result = w.rewriteLetters(task, rows)
+	default:
+		if result.Files, result.Lossy = w.writeOutputs(task, without(task.Filter, rows)); result.Lossy != "" {
+			result.Err = errLossy
+		}
+		if t.deletes != nil && task.Filter == nil {
+			longest = 2 * w.interval
+		}
 	}
 	f := w.fate(call{kind: flushFiles, from: &w.process})
 	w.after(f.there+w.between(0, longest), func() {
-		result := claim.Rewrote{Task: task.ID, Files: files}
 		for _, input := range inputs {
 			if input.deleted || input.damaged {
 				result.Err, result.Unread, result.Lasting = errNoInput, input.path, true
@@ -84,6 +93,21 @@ func (w *worker) rewrite(task control.RewriteTask) {
 		}
 		w.step(result)
 	})
+}
+
+// writeOutputs gives a keyed table two outputs, so that carried positions cross from one file to the next.
+func (w *worker) writeOutputs(task control.RewriteTask, rows []*record) (files control.TableFiles, lossy string) {
+	t, fileRows := w.catalog.byName[task.Table], max(1, len(rows))
+	if t.deletes != nil && task.Filter == nil {
+		fileRows = max(3, (len(rows)+1)/2)
+	}
+	files = control.TableFiles{Table: task.Table, UUID: task.UUID, OldestFileMs: w.clock().UnixMilli()}
+	for part := range slices.Chunk(rows, fileRows) {
+		output := w.catalog.newFile(t, task.UUID, files.OldestFileMs, part)
+		lossy = t.stamp(output, task.Retype)
+		files.Files, files.FileCount = append(files.Files, control.File{Path: output.path}), files.FileCount+1
+	}
+	return files, lossy
 }
 
 // landUpkeep is a swap that must leave the rows as they are.

@@ -54,6 +54,10 @@ type Options struct {
 	NoFence bool
 	// NoSync makes the store confirm files that a crash would lose.
 	NoSync bool
+	// NoConversion makes a retyped table take files of its earlier columns.
+	NoConversion bool
+	// Jobs gives every seed retypes and redrives.
+	Jobs bool
 	// Keyed gives every seed a keyed table.
 	Keyed bool
 }
@@ -98,6 +102,7 @@ func newWorld(random *rand.Rand, s setup) *world {
 	}
 	w.operator = operator{
 		world: w, asked: map[string]*asking{}, results: map[string]string{}, skips: map[string]control.Offsets{},
+		jobResults:    map[string]*control.JobStatus{},
 		upkeepResults: map[string]*control.UpkeepResult{},
 	}
 	for _, topic := range s.topics {

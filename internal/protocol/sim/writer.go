@@ -21,7 +21,9 @@ type writer struct {
 	rows    [maxTargets][]*record
 	// uuids holds each table's UUID as of the writer's first use of it. The writer looks it up again only after a
 	// discard.
-	uuids          [maxTargets]string
+	uuids [maxTargets]string
+	// fields holds each table's columns as the writer last saw them, which it does only now and then.
+	fields         [maxTargets]int
 	createdMs      [maxTargets]int64
 	bytes, dropped int64
 	archiver
@@ -58,6 +60,9 @@ func (w *worker) write(to *writer, r *record) {
 		}
 		if len(to.rows[i]) == 0 {
 			to.createdMs[i] = w.clock().UnixMilli()
+			if to.fields[i] != t.field && w.chance(0.5) {
+				to.fields[i] = t.field
+			}
 		}
 		to.rows[i], to.bytes = append(to.rows[i], r), to.bytes+rowBytes
 	}
@@ -84,6 +89,7 @@ func (w *worker) flush(effect claim.Flush) {
 		}
 	}
 	from.clear()
+	w.callForWidening(&result)
 	f := w.fate(call{kind: flushFiles, from: &w.process})
 	if f.loss != nothingLost && written > 0 {
 		result = claim.Flushed{Topic: effect.Topic, ID: effect.ID, Err: errDiskFull}
@@ -114,7 +120,8 @@ func (w *worker) closeFiles(from *writer, i int, t *table) control.TableFiles {
 	add := func(content string, records []*record) {
 		if len(records) > 0 {
 			f := w.catalog.newFile(t, files.UUID, files.OldestFileMs, records)
-			files.Files = append(files.Files, control.File{Path: f.path, Content: content})
+			f.field = from.fields[i]
+			files.Files = append(files.Files, control.File{Path: f.path, Content: content, SchemaID: f.field})
 		}
 	}
 	add(control.ContentData, rows)
