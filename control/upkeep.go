@@ -49,8 +49,8 @@ type RewriteTask struct {
 	FileRows int64 `json:"file_rows,omitempty"`
 	// Retype gives the outputs that retype's new fields, beside the current ones.
 	Retype *Retype `json:"retype,omitempty"`
-	// Reported takes the place of Groups. It holds a report's files, which have no metrics here and are not in the table
-	// yet. The answer lists the same rows in files of the current schema, and the same key files.
+	// Reported takes the place of Groups. It holds a report's files, which have no metrics here and are not in the
+	// table yet. The answer lists the same rows in files of the current schema, and the same key files.
 	Reported *TableFiles `json:"reported,omitempty"`
 	// Redrive says that the inputs hold dead letters. Those that now fit become rows of their tables, and are left out.
 	Redrive *Redrive `json:"redrive,omitempty"`

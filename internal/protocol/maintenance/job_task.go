@@ -87,8 +87,12 @@ func (k *jobTask) taskEnded(task *Task, cause error, unread string) {
 		r.unreadable = append(r.unreadable, unread)
 	}
 	switch {
+	case errors.Is(cause, ErrRowsUnusable):
+		r.onBatchFailed(cause, pathsOf(task.Task))
+	case r.job.Redrive != nil && unusable:
+		r.onBatchFailed(cause, []string{unread})
 	case r.job.Redrive != nil:
-		r.onBatchFailed(cause, unread, unusable)
+		r.onBatchFailed(cause, nil)
 	case task.lossy != "" || unusable:
 		r.ending, r.lossy = cause, task.lossy
 		return

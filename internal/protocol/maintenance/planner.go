@@ -48,6 +48,8 @@ type Env struct {
 	// Random returns a number in [0, 1).
 	Random   func() float64
 	Stopping func() bool
+	// StandIn is set in a command's coordinator, which may lack the group's limit on widenings, and so begins none.
+	StandIn bool
 	// Workers names the live workers that have announced all the features.
 	Workers func(features ...string) []string
 	// Start begins a call. Its result goes to [Planner.Finish].

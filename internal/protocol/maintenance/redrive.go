@@ -19,6 +19,9 @@ import (
 // maxStayed bounds the causes that a redrive counts. Further ones are counted without their table and column.
 const maxStayed = 200
 
+// ErrRowsUnusable says that a table could never take a batch's rows. The batch's dead letters stay.
+var ErrRowsUnusable = errors.New("their table cannot take them")
+
 var errNoOutcome = errors.New("the worker's answer does not say what became of the dead letters")
 
 // Delivery is the rows of a redrive's batch on their way to their tables.
@@ -31,7 +34,7 @@ type Delivery interface {
 
 type redriving struct {
 	pass
-	// unusable holds the files that cannot be read, and skipped says why for the first.
+	// unusable holds the files that cannot be read or redriven, and skipped says why for the first.
 	unusable []string
 	skipped  error
 }
@@ -142,10 +145,10 @@ func (r *run) onBatchDone(k *jobTask) {
 	}
 }
 
-func (r *run) onBatchFailed(cause error, unread string, unusable bool) {
-	if unusable {
-		r.unusable = append(r.unusable, unread)
-		r.skipped = cmp.Or(r.skipped, fmt.Errorf("the dead letters of a file were left as they are: %w", cause))
+func (r *run) onBatchFailed(cause error, unusable []string) {
+	if len(unusable) > 0 {
+		r.unusable = append(r.unusable, unusable...)
+		r.skipped = cmp.Or(r.skipped, fmt.Errorf("some dead letters were left as they are: %w", cause))
 	}
 	r.beginAgain()
 }

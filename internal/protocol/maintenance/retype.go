@@ -80,7 +80,7 @@ func (t *Table) onPrepared(result Result) {
 			refusal = errors.New(reason)
 		}
 	}
-	asked := j.asked != nil && j.asked.Retype != nil && slices.Equal(result.Changes, []control.TypeChange{*j.asked.Retype})
+	asked := j.asked != nil && j.asked.Retype != nil && result.Changes[0] == *j.asked.Retype
 	switch r := j.run; {
 	case r != nil && (!r.outdated || !slices.Equal(result.Changes, r.job.Retype.Changes)):
 	case r != nil && prepared.Retype == nil:

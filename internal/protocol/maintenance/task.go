@@ -1,6 +1,7 @@
 package maintenance
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -100,8 +101,10 @@ func (p *Planner) assignWaiting() {
 		if _, known := able[feature]; !known {
 			able[feature] = p.Workers(feature)
 		}
-		task.unwanted = len(able[feature]) == 0 && task.table.jobs.helper == ""
-		idle := p.idle(able[feature], task.table.jobs.helper)
+		// A request for upkeep waits for the table's job, so its process helps with that too.
+		helper := cmp.Or(task.table.jobs.helper, task.table.request.helper())
+		task.unwanted = len(able[feature]) == 0 && helper == ""
+		idle := p.idle(able[feature], helper)
 		if len(idle) == 0 || p.Stopping() || p.Now().Before(task.notBefore) {
 			return false
 		}

@@ -19,8 +19,8 @@ const TooLarge = "it would rewrite more than columns.widen-limit"
 const maxUnstored = 8 * ledger.MaxWidenings
 
 type widenings struct {
-	// unstored holds the changes that the head may lack, and needless holds stored ones that the table turned out not to
-	// need. The next commit stores both.
+	// unstored holds the changes that the head may lack, and needless holds stored ones that the table turned out not
+	// to need. The next commit stores both.
 	unstored, needless []control.TypeChange
 	// singly is set once several changes together were too large, since each alone may not be.
 	singly bool
@@ -41,7 +41,7 @@ func (t *Table) Widen(changes []control.TypeChange) {
 func (t *Table) StoreWidenings(state *ledger.State) {
 	w := &t.jobs.widenings
 	if len(w.needless) > 0 {
-		state.ForgetWidenings(func(stored ledger.Widening) bool { return slices.Contains(w.needless, stored.TypeChange) })
+		state.ForgetWidenings(func(old ledger.Widening) bool { return slices.Contains(w.needless, old.TypeChange) })
 	}
 	for _, change := range w.unstored {
 		if !state.HasWidening(change) {
@@ -53,7 +53,7 @@ func (t *Table) StoreWidenings(state *ledger.State) {
 // dueWidenings returns the changes that are still to be made, unless the table is paused.
 func (t *Table) dueWidenings() (due []control.TypeChange) {
 	w, head := &t.jobs.widenings, t.dest.Head()
-	if len(w.unstored)+len(head.State.Widenings) == 0 || head.UUID == "" || t.dest.Paused() {
+	if len(w.unstored)+len(head.State.Widenings) == 0 || head.UUID == "" || t.dest.Paused() || t.planner.StandIn {
 		return nil
 	}
 	w.unstored = slices.DeleteFunc(w.unstored, head.State.HasWidening)
@@ -71,7 +71,8 @@ func (t *Table) Refused() (refused []status.RefusedWidening) {
 	head := t.dest.Head()
 	for _, w := range head.State.Widenings {
 		if !w.Due(head.Upkeep.WidenBytes) {
-			refused = append(refused, status.RefusedWidening{Column: w.Column, To: w.To, Reason: w.Refusal, Bytes: w.Bytes})
+			refused = append(refused,
+				status.RefusedWidening{Column: w.Column, To: w.To, Reason: w.Refusal, Bytes: w.Bytes})
 		}
 	}
 	return refused[max(0, len(refused)-status.MaxChanges):]
@@ -89,7 +90,8 @@ func (t *Table) onWideningsPrepared(changes []control.TypeChange, prepared ledge
 	case len(refused) > 0:
 		t.refuseWidenings(refused)
 	case retype == nil:
-		w.unstored = slices.DeleteFunc(w.unstored, func(c control.TypeChange) bool { return slices.Contains(changes, c) })
+		needless := func(change control.TypeChange) bool { return slices.Contains(changes, change) }
+		w.unstored = slices.DeleteFunc(w.unstored, needless)
 		w.needless, t.jobs.failures = append(w.needless, changes...), 0
 	case prepared.Bytes <= limit && limit > 0:
 		t.storeJob(ledger.Job{ID: t.planner.NewID(), Retype: retype})

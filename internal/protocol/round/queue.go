@@ -34,8 +34,8 @@ const (
 	held priority = iota
 	// records brings reports to the destination.
 	records
-	// optional operations are upkeep and the steps of jobs. Any failure of such an operation counts as a refusal, and is not reported as a
-	// problem of the destination.
+	// optional operations are upkeep and the steps of jobs.
+	// Any failure of such an operation counts as a refusal, and is not reported as a problem of the destination.
 	optional
 	// bookkeeping only changes the stored state.
 	bookkeeping

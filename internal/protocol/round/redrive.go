@@ -14,8 +14,8 @@ import (
 )
 
 // This file brings a redrive's rows to their tables. They travel as a report's do, but they lie below the frontier, so
-// no ledger can say whether a table has them. Their worker has looked for them in the table instead, and the table takes
-// them only if no other redrive and no move has reached it since.
+// no ledger can say whether a table has them. Their worker has looked for them in the table instead, and the table
+// takes them only if no other redrive and no move has reached it since.
 
 var (
 	errWithdrawn    = errors.New("its rows were withdrawn with their topic's reports")

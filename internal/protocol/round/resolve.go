@@ -9,6 +9,7 @@ import (
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/protocol/guard"
 	"github.com/icefence/icefence/internal/protocol/ledger"
+	"github.com/icefence/icefence/internal/protocol/maintenance"
 	"github.com/icefence/icefence/internal/protocol/order"
 	"github.com/icefence/icefence/internal/status"
 )
@@ -209,6 +210,8 @@ func (d *destination) onResolveFailed(r *resolution, event *control.Resolved) {
 		for _, op := range r.deliveries {
 			op.refused(fmt.Errorf("%w: %s", ledger.ErrBadFiles, event.Error))
 		}
+	case event.Stop && r.deliveries[0].report.redrive != nil:
+		r.deliveries[0].refused(fmt.Errorf("%w: %s", maintenance.ErrRowsUnusable, event.Error))
 	case event.Stop:
 		d.setBack(true, status.Sentence("%s", event.Error))
 	default:

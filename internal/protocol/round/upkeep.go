@@ -19,7 +19,7 @@ var ErrNotFed = errors.New("the coordinator's settings send no topic to this tab
 func newPlanner(t *term) *maintenance.Planner {
 	return maintenance.New(maintenance.Env{
 		Now: t.clock, Log: t.log, Counts: &t.counts, NewID: t.cfg.NewID, Random: t.cfg.Jitter,
-		Stopping: t.stopping, Workers: t.health.Workers,
+		Stopping: t.stopping, StandIn: t.cfg.StandIn, Workers: t.health.Workers,
 		Start: func(call maintenance.Call) { t.emit(Maintain{call}) },
 		Assign: func(worker string, task control.RewriteTask) {
 			event := &control.Rewrite{Tenure: t.author(), Worker: worker, Task: task}

@@ -71,7 +71,9 @@ func (r *record) mend(t *table) {
 }
 
 // redrive writes the rows of a task's dead letters, and returns the letters that stay. It looks at their table once.
-func (w *worker) redrive(task control.RewriteTask, letters []*record) (stay []*record, result *control.Redriven, _ error) {
+func (w *worker) redrive(
+	task control.RewriteTask, letters []*record,
+) (stay []*record, result *control.Redriven, _ error) {
 	t := w.catalog.byName[strings.TrimSuffix(task.Table, deadLettersSuffix)]
 	if t.refusesLoads {
 		return nil, nil, errDenied
@@ -155,7 +157,8 @@ func (c *catalog) meddleWithRedrive(t *table, step *ledger.Append) error {
 	for _, p := range s.topic.partitions {
 		earliest[p.index] = p.start
 	}
-	c.after(0, func() { c.operator.replay(s, earliest, func(other *table) bool { return other.family() != t.family() }) })
+	others := func(other *table) bool { return other.family() != t.family() }
+	c.after(0, func() { c.operator.replay(s, earliest, others) })
 	return nil
 }
 

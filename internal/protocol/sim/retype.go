@@ -49,7 +49,8 @@ func (w *worker) callForWidening(result *claim.Flushed) {
 	if len(result.Tables) == 0 || len(result.Tables[0].Files) == 0 || !w.chance(w.catalog.drift) {
 		return
 	}
-	files, change := result.Tables[0], control.TypeChange{Column: pick(w.world, columns), To: "double", Source: control.Guessed}
+	files := result.Tables[0]
+	change := control.TypeChange{Column: pick(w.world, columns), To: "double", Source: control.Guessed}
 	w.catalog.filesOf(files)[0].widening = &change
 	result.Widenings = map[string][]control.TypeChange{files.Table: {change}}
 }
@@ -107,7 +108,7 @@ func (t *table) stamp(output *file, retype *control.Retype) (lossy string) {
 		return ""
 	}
 	output.added, _ = t.newFieldOf(retype)
-	if slices.ContainsFunc(retype.Changes, func(change control.TypeChange) bool { return change.Column == lossyColumn }) {
+	if slices.ContainsFunc(retype.Changes, func(c control.TypeChange) bool { return c.Column == lossyColumn }) {
 		return lossyColumn
 	}
 	return ""

@@ -107,6 +107,8 @@ func TestSabotagedFakesFail(t *testing.T) {
 	t.Run("no Kafka fence", func(t *testing.T) {
 		wantFailure(t, Options{NoFence: true}, "^rewound: the committed offset")
 	})
-	t.Run("no conversion", func(t *testing.T) { wantFailure(t, Options{NoConversion: true, Jobs: true}, "^half-filled") })
+	t.Run("no conversion", func(t *testing.T) {
+		wantFailure(t, Options{NoConversion: true, Jobs: true}, "^half-filled")
+	})
 	t.Run("no sync before a report", func(t *testing.T) { wantFailure(t, Options{NoSync: true}, "^lost") })
 }
