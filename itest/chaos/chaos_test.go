@@ -53,6 +53,7 @@ func kinds() []kind {
 		{"answer an applied rewrite 500", 3, (*cluster).misanswerRewrite},
 		{"kill the leader as it commits a rewrite", 3, (*cluster).killLeaderInRewrite},
 		{"freeze a worker halfway through a rewrite", 1, (*cluster).freezeWorkerInRewrite},
+		{"kill the leader in a retype and in a redrive", 2, (*cluster).retypeAndRedrive},
 		{"compact and expire as another engine", 3, (*cluster).compactAndExpire},
 		{"drop and re-create the table", 1, (*cluster).recreateTable},
 		{"take the catalog down", 0, (*cluster).catalogOutage},

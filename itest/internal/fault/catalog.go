@@ -90,6 +90,12 @@ func (c *Catalog) HoldCommit() *Trap { return c.arm(0, anyCommit) }
 // HoldRewrite is [Catalog.HoldCommit] for a snapshot that replaces files.
 func (c *Catalog) HoldRewrite() *Trap { return c.arm(0, rewrite) }
 
+// HoldSchemaSwap holds the next commit that finishes a retype.
+func (c *Catalog) HoldSchemaSwap() *Trap { return c.arm(0, `"set-current-schema"`) }
+
+// HoldRemoval holds the next commit that only removes files.
+func (c *Catalog) HoldRemoval() *Trap { return c.arm(0, `"operation":"delete"`) }
+
 // HoldRewrites also holds the rewrites after the first, such as its retries.
 func (c *Catalog) HoldRewrites() *Trap { return c.holdAll(rewrite) }
 
