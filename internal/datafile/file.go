@@ -239,6 +239,9 @@ func (f *File) Finish() (described control.File, err error) {
 	for i, node := range f.Format.Layout.Leaves {
 		if mode := f.Format.Metrics[i]; mode.Counts {
 			described.Columns = append(described.Columns, f.columns[i].describe(node, mode))
+		} else if mode.Size {
+			size := control.ColumnStats{FieldID: node.ID, Bytes: f.columns[i].bytes}
+			described.Columns = append(described.Columns, size)
 		}
 	}
 	return described, nil

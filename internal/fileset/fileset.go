@@ -48,9 +48,10 @@ type Set struct {
 	options Options
 	table   *dest.Table
 
-	// creating guards created, which has every file that was begun, and Summary.OldestFileMs.
+	// creating guards created, which has every file that was begun, and Summary.OldestFileMs, if hasAge.
 	creating sync.Mutex
 	created  []string
+	hasAge   bool
 
 	// mu guards the rest of Summary, and the fields below.
 	mu sync.Mutex

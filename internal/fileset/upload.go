@@ -58,13 +58,21 @@ func (s *Set) create(ctx context.Context, in store.Store, location string, creat
 	if err != nil {
 		return nil, u.Explain(err)
 	}
+	s.NoteAge(createdMs)
 	s.creating.Lock()
 	defer s.creating.Unlock()
-	if len(s.created) == 0 || createdMs < s.Summary.OldestFileMs {
-		s.Summary.OldestFileMs = createdMs
-	}
 	s.created = append(s.created, location)
 	return u, nil
+}
+
+// NoteAge counts a file's time of creation towards the summary's oldest. Only a file that the set lists and has not
+// created needs the call.
+func (s *Set) NoteAge(createdMs int64) {
+	s.creating.Lock()
+	defer s.creating.Unlock()
+	if !s.hasAge || createdMs < s.Summary.OldestFileMs {
+		s.Summary.OldestFileMs, s.hasAge = createdMs, true
+	}
 }
 
 func (u *Upload) call(do func() error) error {

@@ -1,13 +1,11 @@
 package resolve
 
 import (
-	"bufio"
 	"context"
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -139,7 +137,10 @@ func (j *job) loadReported(ctx context.Context) error {
 	for i, report := range j.task.Reports {
 		listed := report.Files
 		if report.FilesAt != "" {
-			if listed, err = j.readList(ctx, report.FilesAt); err != nil {
+			listed, err = filelist.Load(ctx, j.table.StoreOf, report.FilesAt)
+			if filelist.IsLost(err) {
+				return badFilesError{err}
+			} else if err != nil {
 				return err
 			}
 		}
@@ -158,32 +159,4 @@ func (j *job) loadReported(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// readList returns the files of a list without their metrics.
-func (j *job) readList(ctx context.Context, path string) (files []control.File, err error) {
-	explain := func(err error) error {
-		err = fmt.Errorf("read the file list %.300q: %w", path, err)
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, filelist.ErrMalformed) {
-			return badFilesError{err}
-		}
-		return err
-	}
-	in, err := j.table.StoreOf(path)
-	if err != nil {
-		return nil, explain(err)
-	}
-	list, err := in.Open(ctx, path)
-	if err != nil {
-		return nil, explain(err)
-	}
-	defer func() { _ = list.Close() }()
-	for described, err := range filelist.Read(bufio.NewReader(list)) {
-		if err != nil {
-			return nil, explain(err)
-		}
-		described.Columns = nil
-		files = append(files, described)
-	}
-	return files, nil
 }

@@ -75,6 +75,26 @@ func Apply(schema *iceberg.Schema, swaps []Swap) *iceberg.Schema {
 	})
 }
 
+// Beside is [Apply] for the files of a retype that is under way, which keep the old fields too. Each of those goes to
+// the end of its struct, so that in a file it is the one to get another name.
+func Beside(schema *iceberg.Schema, swaps []Swap) *iceberg.Schema {
+	keepOld := func(fields []iceberg.NestedField) []iceberg.NestedField {
+		for _, swap := range swaps {
+			if slices.ContainsFunc(fields, func(field iceberg.NestedField) bool { return field.ID == swap.New.ID }) {
+				fields = append(fields, swap.Old)
+			}
+		}
+		return fields
+	}
+	both := withFields(Apply(schema, swaps), func(field iceberg.NestedField) iceberg.NestedField {
+		if inner, isStruct := field.Type.(*iceberg.StructType); isStruct {
+			inner.FieldList = keepOld(inner.FieldList)
+		}
+		return field
+	})
+	return iceberg.NewSchema(schema.ID, keepOld(both.Fields())...)
+}
+
 // Within returns a field and all the fields inside it.
 func Within(field iceberg.NestedField) []iceberg.NestedField {
 	all := []iceberg.NestedField{field}

@@ -30,9 +30,9 @@ func (c *Copier) Copy(
 ) (files []control.File, err error) {
 	j := &job{
 		Rewriter: &Rewriter{Meter: c.Meter}, ctx: ctx, allowed: c.Memory, readLimit: c.ReadLimit, dropped: dropped,
-		throttle: throttle{busy: func() bool { return false }, since: time.Now()},
+		throttle: throttle{busy: neverBusy, since: time.Now()},
 	}
-	if j.target, err = newTarget(c.Table, false); err != nil {
+	if j.target, err = newTarget(c.Table, control.RewriteTask{}); err != nil {
 		return nil, err
 	}
 	j.out = &outputs{Set: c.Files, job: j, list: func(file control.File) error {

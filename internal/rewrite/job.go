@@ -58,7 +58,7 @@ func (j *job) run() claim.Rewrote {
 	j.charge(0)
 	if err != nil {
 		j.removeFiles()
-		return claim.Rewrote{Task: j.task.ID, Err: err, Unread: j.unread, Lasting: j.lasting}
+		return claim.Rewrote{Task: j.task.ID, Err: err, Unread: j.unread, Lasting: j.lasting, Lossy: j.explainLoss(err)}
 	}
 	return claim.Rewrote{Task: j.task.ID, Files: j.out.Summary, Removed: j.removed, Unchanged: j.unchanged}
 }
@@ -69,8 +69,8 @@ func (j *job) writeFiles() (err error) {
 	}
 	j.allowed = budget.Rewrite(j.Memory)
 	j.readLimit = max(j.allowed/4*3, leastReadLimit)
-	if j.task.Filter != nil {
-		j.readLimit = max(j.readLimit, j.Memory) // A compaction can leave a file as it is, but a replay cannot.
+	if !isCompaction(j.task) {
+		j.readLimit = max(j.readLimit, j.Memory) // Only a compaction can leave a file as it is.
 	}
 	j.out = newOutputs(j)
 	defer j.out.close()
@@ -86,6 +86,11 @@ func (j *job) writeFiles() (err error) {
 	}
 	for _, group := range groups {
 		if err := j.copyGroup(group); err != nil {
+			return err
+		}
+	}
+	if j.task.Reported != nil {
+		if err := j.copyReported(); err != nil {
 			return err
 		}
 	}
@@ -108,10 +113,13 @@ func (j *job) describe() error {
 	if table.UUID != j.task.UUID {
 		return fmt.Errorf("the task is for the table with UUID %.40q, and this one has %s", j.task.UUID, table.UUID)
 	}
-	if j.target, err = newTarget(table, j.task.Filter != nil); err != nil {
+	if j.target, err = newTarget(table, j.task); err != nil {
 		return err
 	}
 	j.throttle = throttle{busy: j.IngestionBusy, since: time.Now()}
+	if j.task.Reported != nil {
+		j.throttle.busy = neverBusy // Ingestion itself waits for these rows.
+	}
 	return nil
 }
 
@@ -178,7 +186,10 @@ func (j *job) addRows(b *scan.Batch) error {
 	if b.Rows == 0 {
 		return nil
 	}
-	rows := column.BufferOf(b.Layout, b.Leaves, b.Rows)
+	rows, err := j.target.rowsOf(b)
+	if err != nil {
+		return err
+	}
 	j.rows, j.rowBytes = append(j.rows, rows), j.rowBytes+rows.Size()
 	others := b.Held + j.out.size()
 	j.charge(j.rowBytes + others)

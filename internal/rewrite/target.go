@@ -10,27 +10,42 @@ import (
 	"github.com/icefence/icefence/internal/datafile"
 	"github.com/icefence/icefence/internal/datafile/scan"
 	"github.com/icefence/icefence/internal/dest"
+	"github.com/icefence/icefence/internal/retype/convert"
 	"github.com/icefence/icefence/internal/tablefmt"
 )
 
 // target is the table that a task's files are written for. All new files get the table's current schema.
 type target struct {
 	dest.Table
+	options scan.Options
 	columns *scan.Projection
 	format  *datafile.Format
+	// converter is set in a retype, whose format has more than the columns that are read.
+	converter *convert.Converter
 }
 
-// newTarget lays out the table's columns. With keepOpaque, they include those that ingestion cannot write.
-func newTarget(table dest.Table, keepOpaque bool) (_ *target, err error) {
-	t := &target{Table: table}
-	if t.columns, err = scan.All(table, scan.Options{Opaque: keepOpaque, Lineage: t.hasLineage()}); err != nil {
+// newTarget lays out the table's columns for a task. A task that cannot leave a file as it is keeps also the columns
+// that ingestion cannot write. Reported rows have no lineage yet.
+func newTarget(table dest.Table, task control.RewriteTask) (_ *target, err error) {
+	t := &target{Table: table, options: scan.Options{
+		Opaque: !isCompaction(task), Lineage: table.FormatVersion >= 3 && task.Reported == nil,
+	}}
+	if t.columns, err = scan.All(table, t.options); err != nil {
 		return nil, err
+	}
+	if task.Retype != nil {
+		return t, t.addNewFields(*task.Retype)
 	}
 	t.format, err = datafile.NewFormat(t.columns.Layout, table.Properties, tablefmt.OriginColumn)
 	return t, err
 }
 
-func (t *target) hasLineage() bool { return t.FormatVersion >= 3 }
+// isCompaction reports whether a task only merges files, so that nothing needs it to succeed.
+func isCompaction(task control.RewriteTask) bool {
+	return task.Filter == nil && task.Retype == nil && task.Reported == nil && task.Redrive == nil
+}
+
+func (t *target) hasLineage() bool { return t.options.Lineage }
 
 func (t *target) checkLineage(input control.RewriteInput) error {
 	if t.hasLineage() && input.Lineage == nil {

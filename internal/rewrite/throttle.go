@@ -20,6 +20,8 @@ type throttle struct {
 	since time.Time
 }
 
+func neverBusy() bool { return false }
+
 // yield pauses for a bounded time while ingestion is busy. It fails once ctx has ended.
 func (t *throttle) yield(ctx context.Context) error {
 	now := time.Now()

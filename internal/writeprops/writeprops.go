@@ -48,6 +48,8 @@ type Settings struct {
 type MetricsMode struct {
 	Counts bool
 	Length int
+	// Size asks for the column's size even without counts. No property sets it.
+	Size bool
 }
 
 // Leaf is a primitive column. Path is its full name in Iceberg.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/record/column"
+	"github.com/icefence/icefence/internal/retype/convert"
 	"github.com/icefence/icefence/internal/store"
 )
 
@@ -72,6 +73,9 @@ type input struct {
 	Input
 	projection *Projection
 	constants  constants
+	// stored is what is read of the file. If that is not the projection, late converts it.
+	stored *Projection
+	late   *convert.Late
 
 	sources  []*source
 	mappings []leafMapping
@@ -113,7 +117,10 @@ func (in *input) read(ctx context.Context, visit func(*Batch) bool) error {
 		if reader, err = file.NewParquetReader(stored, file.WithReadProps(properties)); err != nil {
 			return err
 		}
-		in.sources, in.mappings, err = match(in.projection, reader.MetaData().Schema, in.constants)
+		if in.stored, in.late, err = in.projection.storedIn(reader); err != nil {
+			return err
+		}
+		in.sources, in.mappings, err = match(in.stored, reader.MetaData().Schema, in.constants)
 		return err
 	})
 	if err != nil {
@@ -256,6 +263,11 @@ func (in *input) next(left int64) (_ *Batch, err error) {
 		if in.mappings[i].missing == nil {
 			leaves[i], err = in.mappings[i].copy()
 		}
+	}
+	if err == nil && in.late != nil {
+		byID := convert.LeavesOf(in.stored.Layout, leaves)
+		err = in.late.Convert(byID, rows)
+		leaves = byID.In(in.projection.Layout)
 	}
 	if err != nil {
 		return nil, err

@@ -1,7 +1,8 @@
 // Package scan reads some or all columns of a table's Parquet data files, whichever engine wrote them.
 //
 // It returns columns as Parquet holds them, levels and values, in the table's current schema. It refuses what it cannot
-// read exactly. It knows nothing of delete files: every row comes with its position.
+// read exactly, and converts the columns of a file from before a retype. It knows nothing of delete files: every row
+// comes with its position.
 package scan
 
 import (
@@ -13,6 +14,7 @@ import (
 
 	"github.com/icefence/icefence/internal/dest"
 	"github.com/icefence/icefence/internal/record/column"
+	"github.com/icefence/icefence/internal/tablefmt"
 )
 
 // NameMappingKey is the table property that gives ids to the columns of files that have none.
@@ -22,11 +24,15 @@ const NameMappingKey = "schema.name-mapping.default"
 type Projection struct {
 	Layout *column.Layout
 
-	table  dest.Table
-	names  iceberg.NameMapping
-	opaque opaqueTypes
-	// partial is set if the layout has only some of the table's columns, and a file's other columns are to be ignored.
+	// table has the whole schema, also if the layout has only the chosen fields.
+	table   dest.Table
+	columns tablefmt.Columns
+	options Options
+	names   iceberg.NameMapping
+	opaque  opaqueTypes
+	// partial is set if the layout has only the chosen fields, and a file's other columns are to be ignored.
 	partial bool
+	chosen  []int
 }
 
 // Options adds to the columns that ingestion writes.
@@ -39,8 +45,12 @@ type Options struct {
 
 // All chooses every column. A file that has a value with no place in the layout is refused, so a copy loses nothing.
 func All(table dest.Table, options Options) (*Projection, error) {
-	p := &Projection{table: table, opaque: opaqueTypes{}}
-	fields := mapFields(table.Schema.Fields(), func(field *iceberg.NestedField) {
+	return newProjection(table, table.Schema, options)
+}
+
+func newProjection(table dest.Table, schema *iceberg.Schema, options Options) (*Projection, error) {
+	p := &Projection{table: table, options: options, opaque: opaqueTypes{}}
+	fields := mapFields(schema.Fields(), func(field *iceberg.NestedField) {
 		// A file that lacks a field holds its initial default.
 		field.WriteDefault = field.InitialDefault
 		if options.Opaque {
@@ -55,6 +65,9 @@ func All(table dest.Table, options Options) (*Projection, error) {
 		return nil, err
 	}
 	p.opaque.restore(p.Layout)
+	if p.columns, err = tablefmt.ColumnsOf(table.Properties, table.LastFieldID); err != nil {
+		return nil, fmt.Errorf("the table cannot be read: %w", err)
+	}
 	if text, set := table.Properties[NameMappingKey]; set {
 		if err := json.Unmarshal([]byte(text), &p.names); err != nil {
 			return nil, fmt.Errorf("the property %s cannot be read: %w", NameMappingKey, err)
@@ -72,13 +85,13 @@ func Project(table dest.Table, fieldIDs ...int) (*Projection, error) {
 		}
 		chosen[id] = iceberg.Void{}
 	}
-	var err error
-	if table.Schema, err = iceberg.PruneColumns(table.Schema, chosen, true); err != nil {
+	pruned, err := iceberg.PruneColumns(table.Schema, chosen, true)
+	if err != nil {
 		return nil, err
 	}
-	p, err := All(table, Options{})
+	p, err := newProjection(table, pruned, Options{})
 	if err == nil {
-		p.partial = true
+		p.partial, p.chosen = true, fieldIDs
 	}
 	return p, err
 }

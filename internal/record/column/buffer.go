@@ -40,15 +40,16 @@ func (b *Buffer) Commit() { b.rows++ }
 func (b *Buffer) Rollback() {
 	for i, node := range b.Layout.Leaves {
 		for leaf := &b.leaves[i]; leaf.rows > b.rows; {
-			last := len(leaf.Defs) - 1
-			if leaf.Defs[last] == node.Def {
-				leaf.popValue(node)
-			}
-			if node.Rep == 0 || leaf.Reps[last] == 0 {
-				leaf.rows--
-			}
-			leaf.Defs[last] = 0
-			leaf.Defs, leaf.Reps = leaf.Defs[:last], leaf.Reps[:min(last, len(leaf.Reps))]
+			leaf.pop(node)
+		}
+	}
+}
+
+// Retract removes the open row's last value of a node. That value must have reached every leaf under the node.
+func (b *Buffer) Retract(node *Node) {
+	for i := node.First; i < node.End; i++ {
+		for leaf, rep := &b.leaves[i], node.Rep+1; leaf.rows > b.rows && rep > node.Rep; {
+			rep = leaf.pop(b.Layout.Leaves[i])
 		}
 	}
 }
@@ -99,6 +100,9 @@ func (b *Buffer) AppendPlaceholder(node *Node, rep int16) {
 
 // AppendEmpty appends a list or map with no elements.
 func (b *Buffer) AppendEmpty(node *Node, rep int16) { b.appendLevels(node, node.Def, rep) }
+
+// AppendAbsent appends the entry that a node has where a field around it is NULL or empty, at definition level def.
+func (b *Buffer) AppendAbsent(node *Node, def, rep int16) { b.appendLevels(node, def, rep) }
 
 func (b *Buffer) appendLevels(node *Node, def, rep int16) {
 	for i := node.First; i < node.End && def > 0; i++ {

@@ -30,6 +30,9 @@ func (b *Buffer) AppendInt(node *Node, rep int16, value int64) Reason {
 	if node.Kind == Long || node.Kind == Int && value == int64(int32(value)) {
 		return b.appendNum(node, rep, value)
 	}
+	if node.Kind == Double && -1<<53 <= value && value <= 1<<53 {
+		return b.appendFloat(node, rep, float64(value))
+	}
 	var digits [20]byte
 	return b.AppendNumber(node, rep, strconv.AppendInt(digits[:0], value, 10))
 }

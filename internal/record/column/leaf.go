@@ -126,6 +126,23 @@ func (l *Leaf) appendLevel(node *Node, row int, def, rep int16) {
 	}
 }
 
+// pop removes the last entry, and returns its repetition level.
+func (l *Leaf) pop(node *Node) (rep int16) {
+	last := len(l.Defs) - 1
+	if l.Defs[last] == node.Def {
+		l.popValue(node)
+	}
+	if node.Rep > 0 {
+		rep, l.Reps = l.Reps[last], l.Reps[:last]
+	}
+	if rep == 0 {
+		l.rows--
+	}
+	l.Defs[last] = 0
+	l.Defs = l.Defs[:last]
+	return rep
+}
+
 func (l *Leaf) popValue(node *Node) {
 	if !node.InBytes {
 		l.Nums = l.Nums[:len(l.Nums)-1]

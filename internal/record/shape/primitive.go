@@ -52,6 +52,26 @@ func (p *Plan) primitive(rows *column.Buffer, node *column.Node, rep int16, v *d
 	return column.WrongType
 }
 
+// AppendLeaf appends a value to a leaf column of any layout. It reports false, and appends nothing, if the column does
+// not take the value. The zero Plan will do.
+func (p *Plan) AppendLeaf(rows *column.Buffer, node *column.Node, rep int16, v *decode.Value) bool {
+	if node.Kind != column.Variant {
+		return p.primitive(rows, node, rep, v) == column.OK
+	}
+	p.rows, p.recordErr = rows, nil
+	p.variant(&field{Node: node}, rep, v)
+	return p.recordErr == nil
+}
+
+// HoldsPairs reports whether each element of a List is a [key, value] pair, so that a map column takes it.
+func HoldsPairs(list *decode.Value) bool {
+	member := list.First
+	for member != nil && isPair(member) {
+		member = member.Next
+	}
+	return member == nil
+}
+
 // takes reports whether a column of a primitive type would take the value.
 func (p *Plan) takes(typ iceberg.Type, unit column.Unit, v *decode.Value) bool {
 	rows := p.trials[typ]
