@@ -49,7 +49,7 @@ func TestPartitionsThatEndWithoutARowReachLagZero(t *testing.T) {
 
 	// With no row beside them, these must move the frontier on their own.
 	bad := []*kgo.Record{
-		record(deadLetters, []byte("{not json \xff")), record(deadLetters, []byte(`{"seq":{"not":"a number"}}`)),
+		record(deadLetters, []byte("{not json \xff")), record(deadLetters, []byte(`["not an object"]`)),
 	}
 	produce(t, plain, append(bad, record(tombstones, nil), record(tombstones, nil))...)
 	transact(kgo.TryAbort, record(aborted, rig.Clicks.Event(-1).JSON()))

@@ -112,7 +112,8 @@ func TestThePageAndHealthFollowAGroupThroughItsFaults(t *testing.T) {
 	const token, private, markup = "sésame-0123456789", "4111-1111-1111-1111", `<img id="injected" src="x">`
 	catalog := fault.NewCatalog(t, stack.Catalog.URL)
 	g := stack.NewGroup(t, rig.GroupOptions{
-		Partitions: 2, CatalogURL: catalog.URL, Flags: flags("--interval", "1s", "--stale-after", "3s"),
+		Partitions: 2, CatalogURL: catalog.URL,
+		Flags: flags("--interval", "1s", "--stale-after", "3s", "--columns-rescue=false"),
 	})
 	guarded := filepath.Join(g.Dir, "guarded.yaml")
 	err := os.WriteFile(guarded, []byte("http: {auth: {token: "+token+"}}\ncolumns: {exclude: absent}"), 0o644)

@@ -112,10 +112,15 @@ var valueCases = map[string]valueCase{
 		columns: "a long, id long, _tombstone boolean", rows: []string{"1|2|None", "None|2|True"},
 	},
 	"changing_keys": {
-		settings: `limits: {columns: 7}, columns: {types: {by_user: "map<string,long>"}}`,
+		settings: `limits: {columns: 7}, columns: {rescue: false, types: {by_user: "map<string,long>"}}`,
 		records:  []string{`{"by_user":{"u1":1,"u2":2}}`, `{"other":{"u1":1,"u2":2,"u3":3,"u4":4}}`},
 		columns:  "by_user map<string, long>", rows: []string{"[('u1', 1), ('u2', 2)]"},
 		reasons: []string{"too_many_columns"},
+	},
+	"rescued": {
+		records: []string{`{"n":1}`, `{"n":2}`, `{"n":{"a": "b"}}`},
+		columns: "n long, _rescued map<string, string>",
+		rows:    []string{"1|None", "2|None", `None|[('n', '{"a":"b"}')]`},
 	},
 	"existing_type_wins": {
 		settings: "format: connect-json", existing: [][2]string{{"deleted_at", "string"}, {"created", "long"}},

@@ -82,7 +82,8 @@ func TestARegexFindsTopicsAndStartAppliesOnlyToTheFirst(t *testing.T) {
 
 func TestRecordsNameTheirTablesUpToTheLimitAndTheListedReplayMendsTheRest(t *testing.T) {
 	g := newTestGroup(t, 1)
-	const settings = "topic: in\ntable: ev.{value.type}\ndrop-if: value.n == 99\nlimits: {tables: %d}\n"
+	const settings = "topic: in\ntable: ev.{value.type}\ndrop-if: value.n == 99\nlimits: {tables: %d}\n" +
+		"columns: {types: {n: long}}\n"
 	g.settings = fmt.Sprintf(settings, 2)
 	g.produce(0, slices.Concat(typed("A", 0, 2), typed("b", 2, 4), typed("a", 99, 100),
 		[]string{`{"n":50}`, `{"n":"x","type":"a"}`})...)
@@ -198,7 +199,7 @@ func TestPreviewShowsWhatWouldHappenAndLeavesNoTrace(t *testing.T) {
 		t.Fatalf("preview left groups %v, topics %v or a folder", groups.Groups(), topics.Names())
 	}
 
-	g.settings = "topic: in\ntable: db.t\n"
+	g.settings = "topic: in\ntable: db.t\ncolumns: {types: {n: long}}\n"
 	g.cli(0, "run", "--once")
 	before := g.cli(0, "show", "--json", "--limit", "0")
 	input := filepath.Join(t.TempDir(), "in.jsonl")

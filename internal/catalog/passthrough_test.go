@@ -93,7 +93,7 @@ func (l *lake) grow() error {
 	fields := append(base.Schema.Fields(),
 		iceberg.NestedField{ID: base.LastFieldID + 1, Name: fmt.Sprint("c", base.LastFieldID), Type: types.String})
 	fields[0].Type = types.Int64
-	_, err := l.Tables().Evolve(l.Context(), base, iceberg.NewSchema(0, fields...))
+	_, err := l.Tables().Evolve(l.Context(), base, iceberg.NewSchema(0, fields...), nil)
 	return err
 }
 

@@ -93,7 +93,7 @@ func TestThrottlingIsNeverTakenForAnAnswer(t *testing.T) {
 		throttle("create", l.tryCreate)
 		l.create()
 		throttle("evolve", func() error {
-			_, err := l.Tables().Evolve(l.Context(), l.table, withColumn(l.table, "added"))
+			_, err := l.Tables().Evolve(l.Context(), l.table, withColumn(l.table, "added"), nil)
 			return err
 		})
 		change := l.appendOf(0, 3)

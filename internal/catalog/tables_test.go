@@ -24,7 +24,7 @@ func withColumn(base dest.Table, name string) *iceberg.Schema {
 }
 
 func (l *lake) addColumn(name string) {
-	l.table = get(l.Tables().Evolve(l.Context(), l.table, withColumn(l.table, name)))
+	l.table = get(l.Tables().Evolve(l.Context(), l.table, withColumn(l.table, name), nil))
 }
 
 func TestCreateSetsDefaultsThatTheUserCanOverride(t *testing.T) {
@@ -77,7 +77,7 @@ func TestRacingSchemaChangesHaveOneWinner(t *testing.T) {
 		var racers sync.WaitGroup
 		for _, name := range names {
 			racers.Go(func() {
-				if _, err := l.Tables().Evolve(l.Context(), l.table, withColumn(l.table, name)); err == nil {
+				if _, err := l.Tables().Evolve(l.Context(), l.table, withColumn(l.table, name), nil); err == nil {
 					won <- name
 				} else if !errors.Is(err, dest.ErrSchemaChanged) {
 					l.Error(err)
@@ -97,7 +97,7 @@ func TestDroppedColumnsFieldIDIsNotReused(t *testing.T) {
 		base := l.table
 		l.addColumn("short-lived")
 		l.updateByOther(table.NewSetCurrentSchemaUpdate(base.Schema.ID))
-		_, err := l.Tables().Evolve(l.Context(), base, withColumn(base, "new"))
+		_, err := l.Tables().Evolve(l.Context(), base, withColumn(base, "new"), nil)
 		if !errors.Is(err, dest.ErrSchemaChanged) {
 			l.Errorf("Evolve = %v", err)
 		}
@@ -108,7 +108,7 @@ func TestSchemaChangeThatLandedButWasAnsweredWithAnError(t *testing.T) {
 	l := newLake(t, true)
 	l.create()
 	l.server.answerNextCommit(http.StatusInternalServerError)
-	_, err := l.Tables().Evolve(t.Context(), l.table, withColumn(l.table, "new"))
+	_, err := l.Tables().Evolve(t.Context(), l.table, withColumn(l.table, "new"), nil)
 	if !errors.Is(err, dest.ErrSchemaChanged) {
 		t.Errorf("Evolve = %v", err)
 	}
@@ -232,7 +232,7 @@ func TestOnlyAnEmptyTableGainsIdentifierFields(t *testing.T) {
 		fields := slices.Clone(l.table.Schema.Fields())
 		fields[0].Required = true
 		_, err := l.Tables().Evolve(l.Context(), l.table,
-			iceberg.NewSchemaWithIdentifiers(0, []int{fields[0].ID}, fields...))
+			iceberg.NewSchemaWithIdentifiers(0, []int{fields[0].ID}, fields...), nil)
 		return err
 	}
 	onEachCatalog(t, func(l *lake) {

@@ -127,6 +127,8 @@ var keys = slices.Concat([]key{
 	pipelineKey("columns.widen-limit", size(0, 1<<50), "10GiB",
 		"the most data that is rewritten unasked to widen a column; with 0, only `icefence retype` rewrites any",
 		func(p *spec.Pipeline) *int64 { return &p.Upkeep.WidenBytes }).ofTable(),
+	pipelineKey("columns.rescue", negated, "true", "keep values that do not fit a guessed type in _rescued",
+		func(p *spec.Pipeline) *bool { return &p.Columns.NoRescue }).ofTable(),
 	pipelineKey("branch", scalar("NAME", parseBranch), spec.MainBranch, "the table's branch",
 		func(p *spec.Pipeline) *string { return &p.Branch }).ofTable(),
 	pipelineKey("start", startingPoint, "earliest",

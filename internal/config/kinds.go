@@ -147,6 +147,12 @@ var (
 		return choice == "true", err
 	}).shaped(ShapeBool).offering("true", "false")
 
+	// negated is for a field that is set if its key is false.
+	negated = scalar("true|false", func(text string) (bool, error) {
+		choice, err := boolean.parse(value{text: text})
+		return !choice, err
+	}).shaped(ShapeBool).offering("true", "false")
+
 	startingPoint = scalar("WHEN", parseStart).offering("earliest", "latest")
 
 	textMap = kind[map[string]string]{

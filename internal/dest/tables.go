@@ -12,6 +12,7 @@ import (
 	"github.com/icefence/icefence/internal/erasure"
 	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/store"
+	"github.com/icefence/icefence/internal/tablefmt"
 )
 
 // ErrSchemaChanged says that someone else changed the schema first. Describe the table and decide again.
@@ -35,8 +36,9 @@ type Tables interface {
 
 	// Evolve makes schema the current one, provided that the table still has base's UUID, schema id and last field id.
 	// New fields take ids above base.LastFieldID. It wraps [ErrSchemaChanged] if the table has moved on, and
-	// [ErrRowsWithoutKey] if schema would give its first identifier fields to a table with rows.
-	Evolve(ctx context.Context, base Table, schema *iceberg.Schema) (Table, error)
+	// [ErrRowsWithoutKey] if schema would give its first identifier fields to a table with rows. The same commit adds
+	// what added, which may be nil, says of the new fields to the table's [tablefmt.ColumnsProperty].
+	Evolve(ctx context.Context, base Table, schema *iceberg.Schema, added *tablefmt.Columns) (Table, error)
 
 	// Pin fixes the table as it is now, for reading. It wraps [ledger.ErrNoTable] if there is no such table.
 	Pin(ctx context.Context, table string) (Snapshot, error)
@@ -84,6 +86,8 @@ type Definition struct {
 	Schema     *iceberg.Schema
 	Spec       iceberg.PartitionSpec
 	Properties map[string]string
+	// Columns, if set, says who chose the types, by the ids of Schema.
+	Columns *tablefmt.Columns
 }
 
 // Table is a table's shape, and where its data files go.
@@ -100,6 +104,8 @@ type Table struct {
 	// Specs holds every spec that the table remembers.
 	Specs      []iceberg.PartitionSpec
 	Properties map[string]string
+	// Widenings is what the group's last commit to the table recorded.
+	Widenings []ledger.Widening
 	// DataLocation has no trailing slash. Every reported file must lie under it.
 	DataLocation string
 	Store        store.Store

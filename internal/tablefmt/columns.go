@@ -1,6 +1,7 @@
 package tablefmt
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -23,6 +24,7 @@ const (
 	columnsVersion = 1
 	// maxFieldID is far above the ids of any real table.
 	maxFieldID = 1 << 24
+	rescuedDoc = "The values that fit no column, as JSON text by their path"
 )
 
 // Columns is what a table records about its fields.
@@ -149,7 +151,7 @@ func (c Columns) Successor(fieldID int) int {
 // RescuedField returns a map of rescued values whose ids follow lastFieldID.
 func RescuedField(name string, lastFieldID int) iceberg.NestedField {
 	return iceberg.NestedField{
-		ID: lastFieldID + 1, Name: name, Doc: "The values that fit no column, as JSON text by their path",
+		ID: lastFieldID + 1, Name: name, Doc: rescuedDoc,
 		Type: &iceberg.MapType{
 			KeyID: lastFieldID + 2, KeyType: iceberg.StringType{}, ValueID: lastFieldID + 3,
 			ValueType: iceberg.StringType{},
@@ -158,7 +160,7 @@ func RescuedField(name string, lastFieldID int) iceberg.NestedField {
 }
 
 // FindRescued returns a schema's map of rescued values: the recorded field or one that it replaced, or else a map of
-// strings that has the usual name.
+// strings that has the usual name or comment.
 func (c Columns) FindRescued(schema *iceberg.Schema) (iceberg.NestedField, bool) {
 	fields := schema.Fields()
 	for _, id := range append([]int{c.Rescued}, c.Predecessors(c.Rescued)...) {
@@ -168,10 +170,84 @@ func (c Columns) FindRescued(schema *iceberg.Schema) (iceberg.NestedField, bool)
 	}
 	for _, field := range fields {
 		entries, isMap := field.Type.(*iceberg.MapType)
-		if field.Name == RescuedColumn && isMap && !field.Required &&
+		if (field.Name == RescuedColumn || field.Doc == rescuedDoc) && isMap && !field.Required &&
 			entries.KeyType.Equals(iceberg.StringType{}) && entries.ValueType.Equals(iceberg.StringType{}) {
 			return field, true
 		}
 	}
 	return iceberg.NestedField{}, false
+}
+
+// With returns the record with the sources and the map of rescued values that a schema change adds.
+func (c Columns) With(added Columns) Columns {
+	sources := make(map[int]control.TypeSource, len(c.Sources)+len(added.Sources))
+	maps.Copy(sources, c.Sources)
+	maps.Copy(sources, added.Sources)
+	c.Sources, c.Rescued = sources, cmp.Or(added.Rescued, c.Rescued)
+	return c
+}
+
+// AddTo returns a copy of a table's properties whose record also holds c, which may be nil. lastFieldID is the table's
+// before the schema change that c describes.
+func (c *Columns) AddTo(properties map[string]string, lastFieldID int) (map[string]string, error) {
+	if c == nil {
+		return properties, nil
+	}
+	recorded, err := ColumnsOf(properties, lastFieldID)
+	with := map[string]string{}
+	maps.Copy(with, properties)
+	with[ColumnsProperty] = recorded.With(*c).Encode()
+	return with, err
+}
+
+// WithRescued returns schema with a new map of rescued values, which it records. The map's ids follow lastFieldID.
+func (c *Columns) WithRescued(schema *iceberg.Schema, lastFieldID int) *iceberg.Schema {
+	name := RescuedColumn
+	for n := 2; ; n++ {
+		if _, taken := schema.FindFieldByNameCaseInsensitive(name); !taken {
+			break
+		}
+		name = fmt.Sprintf("%s_%d", RescuedColumn, n)
+	}
+	field := RescuedField(name, lastFieldID)
+	c.Rescued = field.ID
+	return iceberg.NewSchemaWithIdentifiers(schema.ID, schema.IdentifierFieldIDs, append(schema.Fields(), field)...)
+}
+
+// Renumbered returns the record of a new table whose fields got other ids.
+func (c Columns) Renumbered(ids map[int]int) Columns {
+	renumbered := Columns{Sources: map[int]control.TypeSource{}, Rescued: ids[c.Rescued]}
+	for was, now := range ids {
+		if source, recorded := c.Sources[was]; recorded {
+			renumbered.Sources[now] = source
+		}
+	}
+	return renumbered
+}
+
+// MatchIDs maps the ids of one schema's fields to those of the fields with the same full names in another. same says
+// that the two have the same names.
+func MatchIDs(from, to *iceberg.Schema) (ids map[int]int, same bool) {
+	ids = map[int]int{}
+	MatchFields(from.Fields(), to.Fields(), ids)
+	return ids, len(ids) == len(from.FieldIDs()) && len(ids) == len(to.FieldIDs())
+}
+
+// MatchFields is [MatchIDs] for the fields of two nested types. It adds to ids.
+func MatchFields(from, to []iceberg.NestedField, ids map[int]int) {
+	named := make(map[string]iceberg.NestedField, len(to))
+	for _, field := range to {
+		named[field.Name] = field
+	}
+	for _, was := range from {
+		now, found := named[was.Name]
+		if !found {
+			continue
+		}
+		ids[was.ID] = now.ID
+		inner, nested := was.Type.(iceberg.NestedType)
+		if other, stillNested := now.Type.(iceberg.NestedType); nested && stillNested {
+			MatchFields(inner.Fields(), other.Fields(), ids)
+		}
+	}
 }

@@ -259,7 +259,7 @@ func TestAKeyOfEveryType(t *testing.T) {
 }
 
 func TestKeysAfterALateStartAndAFailedRecord(t *testing.T) {
-	w := newKeyedWorld(t, 1, "start", "latest", "dead-letters", "table")
+	w := newKeyedWorld(t, 1, "start", "latest", "dead-letters", "table", "columns-rescue", "false")
 	w.change(clicks, 0, "1 2")
 	w.land()
 	w.change(clicks, 0, `2@1 3@1 2@{"a":1}`)

@@ -40,7 +40,7 @@ func TestRowsDeadLettersTombstonesAndTransactions(t *testing.T) {
 }
 
 func TestBadRecordsAreDroppedOnlyIfTheRuleSaysSo(t *testing.T) {
-	w := newWorld(t, 1, "dead-letters", "drop")
+	w := newWorld(t, 1, "dead-letters", "drop", "columns-rescue", "false")
 	w.send(0, "rdrr")
 	must(w.client.ProduceSync(t.Context(),
 		&kgo.Record{Topic: clicks, Value: []byte(`{"id":{"not":"a number"}}`)}).FirstErr())

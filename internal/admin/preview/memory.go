@@ -23,6 +23,7 @@ import (
 	"github.com/icefence/icefence/internal/dest"
 	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/store"
+	"github.com/icefence/icefence/internal/tablefmt"
 )
 
 // memoryCatalog is a catalog in memory that starts as a copy of the real one, if there is one.
@@ -80,12 +81,16 @@ func (c *memoryCatalog) Create(_ context.Context, name string, definition dest.D
 	if known, ok := c.tables[name]; ok {
 		return known, nil
 	}
-	return c.keep(name, dest.Table{
-		UUID: name, Schema: definition.Schema, Spec: definition.Spec, Properties: definition.Properties,
-	}), nil
+	properties := map[string]string{tablefmt.CreatedByProperty: "preview"}
+	maps.Copy(properties, definition.Properties)
+	properties, err := definition.Columns.AddTo(properties, 0)
+	created := dest.Table{UUID: name, Schema: definition.Schema, Spec: definition.Spec, Properties: properties}
+	return c.keep(name, created), err
 }
 
-func (c *memoryCatalog) Evolve(ctx context.Context, base dest.Table, schema *iceberg.Schema) (dest.Table, error) {
+func (c *memoryCatalog) Evolve(
+	ctx context.Context, base dest.Table, schema *iceberg.Schema, added *tablefmt.Columns,
+) (dest.Table, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	current := c.tables[base.Name]
@@ -96,6 +101,10 @@ func (c *memoryCatalog) Evolve(ctx context.Context, base dest.Table, schema *ice
 		if err := c.checkEmpty(ctx, base.Name); err != nil {
 			return dest.Table{}, err
 		}
+	}
+	var err error
+	if current.Properties, err = added.AddTo(current.Properties, current.LastFieldID); err != nil {
+		return dest.Table{}, err
 	}
 	current.Former = append(slices.Clone(current.Former), current.Schema)
 	id := slices.MaxFunc(current.Former, func(a, b *iceberg.Schema) int { return a.ID - b.ID }).ID + 1

@@ -166,11 +166,17 @@ func (c *Catalog) Create(ctx context.Context, name string, definition dest.Defin
 // Omits reports whether the settings forbid setting a table property.
 func (c *Catalog) Omits(key string) bool { return slices.Contains(c.settings.OmitProperties, key) }
 
+// IsREST reports whether a server applies the updates, and not this process.
+func (c *Catalog) IsREST() bool {
+	_, remote := c.driver.(restDriver)
+	return remote
+}
+
 // RemoveSnapshots returns the updates that remove some snapshots. A REST catalog gets one update for each snapshot,
 // since catalogs built on older releases of Iceberg's Java library refuse a longer list.
 func (c *Catalog) RemoveSnapshots(ids []int64) (updates []table.Update) {
 	size := max(1, len(ids))
-	if _, remote := c.driver.(restDriver); remote {
+	if c.IsREST() {
 		size = 1
 	}
 	for some := range slices.Chunk(ids, size) {

@@ -35,18 +35,25 @@ type Writer struct {
 
 // View returns a table's metadata as the group's branch sees it.
 func (w Writer) View(name string, meta table.Metadata) (table.Metadata, error) {
-	chosen := ""
-	if w.BranchOf != nil {
-		chosen = w.BranchOf(name)
-	}
-	if chosen == "" {
-		chosen = latestBranch(meta, w.Group)
-	}
-	view, err := branch.View(meta, chosen)
+	view, err := branch.View(meta, w.branchOf(name, meta))
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", name, err)
 	}
 	return view, nil
+}
+
+// Widenings returns those of the group's last commit. It returns none for progress that cannot be read, which the
+// coordinator reports.
+func (w Writer) Widenings(name string, meta table.Metadata) []ledger.Widening {
+	position, _ := readProperty(meta, propertyKey(w.Group, w.branchOf(name, meta)))
+	return position.State.Widenings
+}
+
+func (w Writer) branchOf(name string, meta table.Metadata) string {
+	if w.BranchOf != nil && w.BranchOf(name) != "" {
+		return w.BranchOf(name)
+	}
+	return latestBranch(meta, w.Group)
 }
 
 func latestBranch(meta table.Metadata, group string) string {

@@ -51,7 +51,16 @@ func (t Tables) Create(ctx context.Context, name string, definition dest.Definit
 	maps.Copy(properties, definition.Properties)
 	properties[tablefmt.CreatedByProperty] = t.Group
 	definition.Properties = properties
+	var err error
+	if definition.Columns != nil {
+		if properties[tablefmt.ColumnsProperty], err = t.expectedColumns(definition); err != nil {
+			return dest.Table{}, err
+		}
+	}
 	created, err := t.Catalog.Create(ctx, name, definition)
+	if err == nil && definition.Columns != nil {
+		created, err = t.mendColumns(ctx, created, definition, properties[tablefmt.ColumnsProperty])
+	}
 	if err != nil {
 		return dest.Table{}, err
 	}
@@ -59,12 +68,19 @@ func (t Tables) Create(ctx context.Context, name string, definition dest.Definit
 }
 
 // Evolve makes schema the current one, if the table is still as base describes it.
-func (t Tables) Evolve(ctx context.Context, base dest.Table, schema *iceberg.Schema) (dest.Table, error) {
+func (t Tables) Evolve(
+	ctx context.Context, base dest.Table, schema *iceberg.Schema, added *tablefmt.Columns,
+) (dest.Table, error) {
 	current, err := t.loadUnchanged(ctx, base)
 	if err != nil {
 		return dest.Table{}, err
 	}
 	_, updates, err := SetSchema(current.Metadata, schema)
+	if err == nil && added != nil && !t.Catalog.Omits(tablefmt.ColumnsProperty) {
+		var properties map[string]string
+		properties, err = added.AddTo(current.Metadata.Properties(), base.LastFieldID)
+		updates = append(updates, setColumns(properties[tablefmt.ColumnsProperty]))
+	}
 	if err != nil {
 		return dest.Table{}, fmt.Errorf("change the schema of table %s: %w", base.Name, err)
 	}
@@ -150,6 +166,7 @@ func (t Tables) describe(loaded backend.Table) (dest.Table, error) {
 		Spec:          meta.PartitionSpec(),
 		Specs:         meta.PartitionSpecs(),
 		Properties:    meta.Properties(),
+		Widenings:     t.Widenings(loaded.Name, meta),
 		DataLocation:  location,
 		Store:         files,
 		StoreOf:       loaded.Stores,

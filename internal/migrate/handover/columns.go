@@ -52,7 +52,7 @@ func (s *sink) addKafkaColumn(ctx context.Context, table string) error {
 		return nil // Another connector of the table came first.
 	}
 	_, err = s.Catalog.Tables().Evolve(ctx, base,
-		iceberg.NewSchemaWithIdentifiers(0, base.Schema.IdentifierFieldIDs, append(base.Schema.Fields(), origin)...))
+		iceberg.NewSchemaWithIdentifiers(0, base.Schema.IdentifierFieldIDs, append(base.Schema.Fields(), origin)...), nil)
 	return err
 }
 

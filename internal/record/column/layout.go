@@ -41,6 +41,9 @@ const (
 	Map
 )
 
+// NoKey is the [Node.Key] of a column that no record may fill. A record's keys are valid UTF-8, and it is not.
+const NoKey = "\xff"
+
 // Node is one field of a schema, at any depth.
 type Node struct {
 	// The fields that each append reads come first, so that they share a cache line.

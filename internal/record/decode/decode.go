@@ -2,7 +2,11 @@
 // pure package below this one.
 package decode
 
-import "github.com/icefence/icefence/internal/record/column"
+import (
+	"slices"
+
+	"github.com/icefence/icefence/internal/record/column"
+)
 
 // Options are the limits on converting one record to a row.
 type Options struct {
@@ -14,6 +18,17 @@ type Options struct {
 	Reserved string
 	// Frozen says that values with no column are left out.
 	Frozen bool
+}
+
+// Own returns the indexes, last first, of the root's fields that the pipeline fills and no record may.
+func (o Options) Own(root *column.Node) (indexes []int) {
+	reserved := root.Follow(o.Reserved)
+	for i, child := range slices.Backward(root.Children) {
+		if child == reserved || child.Key == column.NoKey {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
 }
 
 // TooManyCells is the record error of a record that exceeds Cells.

@@ -55,6 +55,9 @@ type Value struct {
 	Entry bool
 	// Nullable marks a part of a model that the writer schema allows to be null.
 	Nullable bool
+	// Withheld marks a value that is not rescued, since it may hold an excluded field in a form that the exclusion's
+	// path cannot follow.
+	Withheld bool
 	// Type is set on a root that has a writer schema: the same comparable value for each record of that schema. Members
 	// that Type omits, or whose type is nil, get inferred types. A list of entries has [EntryID]. Where Type says
 	// string and the value is a container, as at a recursive schema's cycle, the column gets JSON text.

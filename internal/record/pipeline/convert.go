@@ -3,6 +3,7 @@ package pipeline
 import (
 	"github.com/apache/iceberg-go"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
 	"github.com/icefence/icefence/internal/record/decode/json"
@@ -29,6 +30,10 @@ type readRules struct {
 func newReadRules(from *source, settings spec.Pipeline) (readRules, error) {
 	hint, err := schema.NewHint(settings.Columns.Types, settings.Columns.Units)
 	likeConnect, unity := settings.Columns.Mapping == spec.MappingConnect, settings.Vendor == spec.Unity
+	unrecorded := control.Declared
+	if from.plainJSON {
+		unrecorded = control.Guessed
+	}
 	return readRules{
 		source: from, shaping: shape.NewRules(settings, &json.Decoder{}), keyed: newKeyRules(settings),
 		limits: settings.Limits, evolve: settings.Columns.Evolve, byNumber: followsNumbers(settings),
@@ -40,6 +45,8 @@ func newReadRules(from *source, settings spec.Pipeline) (readRules, error) {
 			EntriesAsList: settings.Archives(),
 			// An archive has no schema that outlasts a process.
 			StoresMeasures: settings.Columns.Evolve && !settings.Archives(),
+			Widens:         settings.Columns.Evolve && !settings.Archives(),
+			Rescues:        settings.Rescues(), Unrecorded: unrecorded, Essential: essentialPaths(settings),
 		},
 	}, err
 }
@@ -56,6 +63,10 @@ type conversion struct {
 	rowless, deletes, truncates bool
 	// keyless says that recordErr refuses a row which could not give the table its key.
 	keyless bool
+	// lacksRescued says that the row has rescued values, and the table no column for them. The open row is incomplete.
+	lacksRescued bool
+	// awaits says that the record has recordErr only until the widenings that the table has noted are made.
+	awaits bool
 }
 
 // writers are the writer schemas of a record's value and key.
@@ -68,6 +79,9 @@ func (t *Table) convert(partition int32, record *Record) (v conversion) {
 		}
 	}()
 	defer catch(&v.recordErr)
+	if !t.noted.isEmpty() {
+		t.noted.reset()
+	}
 	v.recordErr = record.checkSize(t.limits.RecordSize)
 	if v.recordErr != nil {
 		return v
@@ -85,6 +99,7 @@ func (t *Table) convertValue(partition int32, record *Record) conversion {
 	}
 	if !t.source.plainJSON || !t.shaping.IsPlain() || record.Value == nil {
 		if cells, ok := t.takeShortcut(record); ok {
+			t.noteWidenings()
 			return conversion{recordErr: t.finishRow(partition, record, cells)}
 		}
 		return t.convertDecoded(partition, record)
@@ -143,11 +158,42 @@ func (t *Table) convertRow(
 		return conversion{recordErr: recordErr}
 	}
 
-	t.plan.Schemaless = schemaless
 	if t.aliases != nil {
 		row = t.aliases[writersOf(decoded)].Apply(t.source.tree, row)
 	}
-	lack, cells, recordErr := t.plan.Append(t.rows, row)
+	full := t.growth.Rescues && declared == nil && (t.base.IsFull() || t.overflowing[writersOf(decoded)])
+	found, cells, recordErr := t.appendRow(decoded, row, schemaless, full)
+	lack := t.base.Fit(declared.Merge(found))
+	if found != nil && lack == nil && recordErr == nil {
+		// The table has room for none of the row's new fields.
+		t.rows.Rollback()
+		lack, cells, recordErr = t.appendRow(decoded, row, schemaless, true)
+	}
+	v := conversion{awaits: t.plan.Awaits()}
+	switch {
+	case recordErr == nil:
+		v.lacksRescued = !t.keepRescued()
+		recordErr = t.finishRow(partition, record, cells)
+	case v.awaits:
+		t.noteWidenings()
+	case declared != nil && (recordErr.Reason == column.TooManyColumns || recordErr.Reason == column.DuplicateKey):
+		// Inference can fail on a value that its declared column, a map or a string, will take.
+		recordErr = nil
+	}
+	if recordErr == nil && lack != nil {
+		recordErr = t.base.Check(lack)
+	}
+	v.lack, v.recordErr = lack, recordErr
+	return v
+}
+
+// appendRow is [shape.Plan.Append], which also asks for required columns to become optional if the writer schema lets
+// them be null. full says that fields with no column are rescued.
+func (t *Table) appendRow(
+	decoded *shape.Record, row *decode.Value, schemaless shape.Schemaless, full bool,
+) (lack *schema.Sample, cells int, recordErr *column.RecordError) {
+	t.plan.Schemaless, t.plan.Full = schemaless, full
+	lack, cells, recordErr = t.plan.Append(t.rows, row)
 	if recordErr != nil && recordErr.Reason == column.MissingValue && decoded.Value != nil &&
 		decoded.Value.Type != nil {
 		if model, refused := t.shaping.Model(t.source.tree, *decoded); refused == nil {
@@ -157,18 +203,10 @@ func (t *Table) convertRow(
 			lack, cells, recordErr = t.plan.AppendNullable(t.rows, row, model)
 		}
 	}
-	switch {
-	case recordErr == nil:
-		recordErr = t.finishRow(partition, record, cells)
-	case declared != nil && (recordErr.Reason == column.TooManyColumns || recordErr.Reason == column.DuplicateKey):
-		// Inference can fail on a value that its declared column, a map or a string, will take.
-		lack, recordErr = nil, nil
+	if recordErr != nil {
+		return nil, 0, recordErr
 	}
-	lack = declared.Merge(lack)
-	if recordErr == nil && lack != nil {
-		recordErr = t.base.Check(lack)
-	}
-	return conversion{lack: lack, recordErr: recordErr}
+	return lack, cells, nil
 }
 
 // declare returns the columns that the table lacks for the record's writer schemas, whatever the record's values are.

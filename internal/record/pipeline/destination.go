@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/route"
 	"github.com/icefence/icefence/internal/record/spec"
@@ -43,6 +44,13 @@ type rejection struct {
 	recordErr *column.RecordError
 	// redactors are the settings that say what must be left out of the record.
 	redactors []redactor
+	// widenings, if there are any, would make the record fit.
+	widenings []control.TypeChange
+}
+
+// rejects returns the rejection of a record by the destination's table.
+func (d *destination) rejects(recordErr *column.RecordError) rejection {
+	return rejection{policy: d.policy, target: d.main.Name, recordErr: recordErr, redactors: d.redactors}
 }
 
 // addDestinations adds a destination for each target that the router has found since the last call.
@@ -105,7 +113,7 @@ func (p *Pipeline) offer(choice route.Choice, partition int32, records []Record)
 		if refused == nil {
 			return nil, nil
 		}
-		return p.reject(rejection{d.policy, main.Name, refused, d.redactors}, partition, record)
+		return p.reject(d.rejects(refused), partition, record)
 	case main.state == unknown:
 		return &Need{Action: Describe, Table: main}, nil
 	case main.state == missing && !d.target.Settings.Create:
@@ -129,17 +137,22 @@ func (p *Pipeline) offer(choice route.Choice, partition int32, records []Record)
 		return nil, nil
 	case refused != nil:
 		// A rule has failed, so the record may be meant for any of the topic's tables.
-		return p.reject(rejection{d.policy, main.Name, refused, slices.Concat(d.redactors, p.redactors)}, partition,
-			record)
+		r := d.rejects(refused)
+		r.redactors = slices.Concat(d.redactors, p.redactors)
+		return p.reject(r, partition, record)
 	case v.recordErr != nil:
-		return p.reject(rejection{d.policy, main.Name, v.recordErr, d.redactors}, partition, record)
+		r := d.rejects(v.recordErr)
+		if v.awaits {
+			r.widenings = slices.Clone(main.noted.Widenings)
+		}
+		return p.reject(r, partition, record)
 	case mainSaw && !v.deletes && !v.truncates:
 		main.rows.Rollback()
 		return nil, nil
 	case v.rowless && !v.deletes && !v.truncates:
 		p.ignored++
 		return nil, nil
-	case v.lack != nil || main.state == missing || main.needsKeyColumns(v):
+	case v.lack != nil || v.lacksRescued || main.state == missing || main.needsKeyColumns(v):
 		main.rows.Rollback()
 		if need := p.lookAhead(d, partition, records); need != nil {
 			return &Need{Action: Fetch, Fetch: need}, nil
@@ -148,7 +161,7 @@ func (p *Pipeline) offer(choice route.Choice, partition int32, records []Record)
 		if err == nil && main.keyed != nil && main.key == nil && d.policy.to == spec.DeadLettersStop {
 			// The remedy may be another key, so a record that stops the topic must not fix this one in the table.
 			if wrong := main.checkFirstKafkaKey(need, partition, record); wrong != nil {
-				return p.reject(rejection{d.policy, main.Name, wrong, d.redactors}, partition, record)
+				return p.reject(d.rejects(wrong), partition, record)
 			}
 		}
 		return need, p.explainColumns(err, partition, record)
@@ -172,6 +185,8 @@ func (p *Pipeline) reject(r rejection, partition int32, record *Record) (*Need, 
 	letter, public := p.redact(r.redactors, record, r.recordErr)
 	r.recordErr = public
 	switch {
+	case r.policy.to == spec.DeadLettersStop && len(r.widenings) > 0:
+		return nil, p.awaitWidenings(r, partition, record)
 	case r.policy.to == spec.DeadLettersStop:
 		return nil, p.stopAt(r, partition, record)
 	case dead == nil, slices.Contains(p.staged, dead):

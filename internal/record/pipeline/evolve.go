@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/partition"
 	"github.com/icefence/icefence/internal/record/route"
@@ -47,7 +48,8 @@ func (d *destination) change(kafkaPartition int32, records []*Record) (*Need, er
 			hinted = append(hinted, settings.Order)
 		}
 	}
-	grown, err := table.infer(kafkaPartition, table.onePerWriterSchema(kafkaPartition, sample.records))
+	inferred, err := table.infer(kafkaPartition, table.onePerWriterSchema(kafkaPartition, sample.records))
+	grown := inferred.schema
 	if err == nil && len(hinted) > 0 {
 		grown, err = table.withHinted(grown, hinted)
 	}
@@ -60,15 +62,23 @@ func (d *destination) change(kafkaPartition int32, records []*Record) (*Need, er
 			return nil, fmt.Errorf("table %s cannot be keyed: %w", table.Name, err)
 		}
 	}
-	if table.state == present {
-		return &Need{Action: Evolve, Table: table, Schema: grown}, nil
+	added, err := table.sourcesOf(grown, inferred.sources)
+	if err != nil {
+		return nil, fmt.Errorf("table %s cannot take new columns: %w", table.Name, err)
 	}
-
-	// The origin column was the first field. Move it to the end, where it reads better.
-	fields := grown.Fields()
-	grown = iceberg.NewSchemaWithIdentifiers(0, grown.IdentifierFieldIDs, slices.Concat(fields[1:], fields[:1])...)
+	if table.state == missing {
+		// The origin column was the first field. Move it to the end, where it reads better.
+		fields := grown.Fields()
+		grown = iceberg.NewSchemaWithIdentifiers(0, grown.IdentifierFieldIDs, slices.Concat(fields[1:], fields[:1])...)
+	}
+	if inferred.lacksRescued {
+		grown = added.WithRescued(grown, max(grown.HighestFieldID(), table.bound.LastFieldID))
+	}
+	if table.state == present {
+		return &Need{Action: Evolve, Table: table, Schema: grown, Columns: added}, nil
+	}
 	layout, err := column.NewLayout(grown)
-	need := &Need{Action: Create, Table: table, Schema: grown, Properties: settings.Properties}
+	need := &Need{Action: Create, Table: table, Schema: grown, Columns: added, Properties: settings.Properties}
 	if err == nil {
 		need.Spec, err = partition.NewSpec(layout, settings.PartitionBy)
 	}
@@ -93,32 +103,47 @@ func (t *Table) withHinted(inferred *iceberg.Schema, columns []string) (*iceberg
 	return grown, nil
 }
 
+// inference is the schema that some records choose for a table.
+type inference struct {
+	schema *iceberg.Schema
+	// sources is a [schema.Draft]'s. changed says that schema is not the table's.
+	sources map[int]control.TypeSource
+	changed bool
+	// lacksRescued says that a record has a value to rescue, and schema has no column for that.
+	lacksRescued bool
+}
+
 // infer lets the records vote twice. Only the records that fit the result of the first vote take part in the second, so
 // that a record which ends as a dead letter leaves no column behind.
-func (t *Table) infer(partition int32, records []*Record) (*iceberg.Schema, error) {
-	draft, _ := t.vote(partition, records)
-	draft = t.numbering.Mark(draft)
-	trial := &Table{topic: t.topic, readRules: t.readRules}
+func (t *Table) infer(partition int32, records []*Record) (inference, error) {
+	draft := t.vote(partition, records)
+	trial := &Table{topic: t.topic, readRules: t.readRules, planned: t.state == missing}
 	trial.growth.StoresMeasures = false // A record that lacks only a measure fits.
-	drafted := Shape{Schema: draft, Former: t.bound.Former, LastFieldID: draft.HighestFieldID()}
-	if err := trial.bind(drafted, false); err != nil {
-		return nil, err
+	if err := trial.bind(t.changedTo(t.numbering.Mark(draft.schema), draft.sources), false); err != nil {
+		return inference{}, err
 	}
+	lacksRescued := false
 	fitting := slices.DeleteFunc(slices.Clone(records), func(record *Record) bool {
 		v := trial.convert(partition, record)
 		trial.rows.Rollback()
-		return v.need != nil || v.recordErr != nil || v.lack != nil
+		fits := v.need == nil && v.recordErr == nil && v.lack == nil
+		lacksRescued = lacksRescued || fits && v.lacksRescued
+		return !fits
 	})
-	grown, changed := t.vote(partition, fitting)
-	if !changed {
+	draft = t.vote(partition, fitting)
+	if !draft.changed {
 		// No record fits the majority's schema. A schema for the first record alone always exists.
-		grown, _ = t.vote(partition, records[:1])
+		draft = t.vote(partition, records[:1])
+		// If the first record asks for no column either, the map of rescued values is what it waits for.
+		lacksRescued = lacksRescued || !draft.changed && t.convert(partition, records[0]).lacksRescued
+		t.rows.Rollback()
 	}
-	return grown, nil
+	draft.lacksRescued = lacksRescued
+	return draft, nil
 }
 
-// vote returns the table's schema with the new fields of the records, and whether there are any.
-func (t *Table) vote(partition int32, records []*Record) (*iceberg.Schema, bool) {
+// vote returns the table's schema with the new fields of the records.
+func (t *Table) vote(partition int32, records []*Record) (result inference) {
 	type voter struct {
 		record  *Record
 		columns int
@@ -142,5 +167,7 @@ func (t *Table) vote(partition int32, records []*Record) (*iceberg.Schema, bool)
 			t.rows.Rollback()
 		}
 	}
-	return draft.Schema()
+	result.schema, result.changed = draft.Schema()
+	result.sources = draft.Sources
+	return result
 }

@@ -30,7 +30,14 @@ func (t *Table) declareByNumber(types writers, model *decode.Value) (*schema.Sam
 		}
 		t.aliases[types] = aliases
 	}
-	lack, recordErr := t.plan.Declare(aliases.Apply(t.source.tree, model))
+	wanted, recordErr := t.plan.Declare(aliases.Apply(t.source.tree, model))
+	lack := t.base.Fit(wanted)
+	if wanted != nil && lack == nil {
+		if t.overflowing == nil || len(t.overflowing) >= maxWriters {
+			t.overflowing, t.compatible = map[writers]bool{}, nil
+		}
+		t.overflowing[types] = true
+	}
 	if lack == nil && unmarked {
 		lack = &schema.Sample{Kinds: schema.Only(column.Struct)}
 	}

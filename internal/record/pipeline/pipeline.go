@@ -10,6 +10,7 @@ import (
 	"github.com/icefence/icefence/internal/record/decode"
 	"github.com/icefence/icefence/internal/record/route"
 	"github.com/icefence/icefence/internal/record/spec"
+	"github.com/icefence/icefence/internal/tablefmt"
 )
 
 // Pipeline turns the records of one topic into rows of its tables. One goroutine owns it.
@@ -56,6 +57,8 @@ type Need struct {
 	Schema     *iceberg.Schema
 	Spec       iceberg.PartitionSpec
 	Properties map[string]string
+	// Columns says who chose the types of the fields that Schema adds. It is nil for dead letters and deletes.
+	Columns *tablefmt.Columns
 	// Listing is for List, and Fetch for Fetch.
 	Listing *route.Listing
 	Fetch   decode.Need

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
+	"slices"
 
 	"github.com/apache/iceberg-go"
 
@@ -37,6 +39,8 @@ type Table struct {
 	KeyFile bool
 	// holdsDeletes marks a key file or a deletes table.
 	holdsDeletes bool
+	// planned marks a trial of the schema that a missing table would be created with.
+	planned bool
 
 	topic []byte
 	readRules
@@ -51,8 +55,9 @@ type Table struct {
 	jsonPlan *json.Plan
 	// jsonPlan is the fast path for JSON, and shortcuts has the fast paths for Avro and Protobuf.
 	shortcuts shortcuts
-	// compatible has the writer schemas that need no change to the table.
-	compatible map[writers]bool
+	// compatible has the writer schemas that need no change to the table. overflowing has those with fields that the
+	// table has no room for.
+	compatible, overflowing map[writers]bool
 	// numbering is nil if fields are matched by name alone. aliases holds, by writer schema, the field renames that
 	// numbering calls for.
 	numbering *schema.Numbering
@@ -76,6 +81,7 @@ type Table struct {
 	// openKey is the table partition of the open row.
 	openKey   []byte
 	openCells int
+	noted     notes
 	cursor    column.Cursor
 }
 
@@ -120,7 +126,8 @@ func (t *Table) Found(found Shape) error {
 
 func (t *Table) bind(to Shape, frozen bool) error {
 	if was := t.bound; t.base != nil && frozen == t.frozen && to.LastFieldID == was.LastFieldID &&
-		to.Schema.ID == was.Schema.ID && to.Schema.Equals(was.Schema) && to.Spec.Equals(was.Spec) {
+		to.Schema.ID == was.Schema.ID && to.Schema.Equals(was.Schema) && to.Spec.Equals(was.Spec) &&
+		to.Created == was.Created && slices.Equal(to.Refused, was.Refused) && reflect.DeepEqual(to.Columns, was.Columns) {
 		return nil
 	}
 	t.base = nil
@@ -132,6 +139,7 @@ func (t *Table) bind(to Shape, frozen bool) error {
 	if len(layout.Leaves) == 0 {
 		return errors.New("it has no column of a type that icefence can write")
 	}
+	t.pin(base)
 	if t.keyer, err = partition.NewKeyer(layout, to.Spec); err != nil {
 		return err
 	}
@@ -151,12 +159,18 @@ func (t *Table) bind(to Shape, frozen bool) error {
 	if t.shaping != nil {
 		t.shaping.NoteTable(to.Schema, frozen)
 	}
-	t.aliases, t.spare = nil, nil
+	t.aliases, t.spare, t.overflowing = nil, nil, nil
 	if t.byNumber {
 		t.numbering = schema.NewNumbering(to, layout, frozen)
 	}
 	t.bound, t.frozen, t.base, t.compatible, t.shortcuts = to, frozen, base, nil, shortcuts{}
 	t.rows, t.plan, t.jsonPlan = column.NewBuffer(layout), shape.NewPlan(base, options), json.NewPlan(layout, options)
+	if t.Name != archiveTable {
+		t.plan.Table = t.Name
+	}
+	if t.growth.Rescues {
+		t.plan.Rescue = shape.RescueGuessed
+	}
 	return nil
 }
 
@@ -193,7 +207,7 @@ func (t *Table) finishRow(partition int32, record *Record, cells int) *column.Re
 func (t *Table) commit(record *Record) int {
 	t.rows.Commit()
 	t.groups.add(t.openKey)
-	size := record.size() + 2*t.openCells
+	size := record.size() + 2*t.openCells + t.noted.bytes
 	t.stagedBytes += size
 	return size
 }

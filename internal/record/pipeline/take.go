@@ -52,6 +52,9 @@ func (p *Pipeline) Take(batch Batch, limit int, ledgers map[string]int64, host H
 	}
 	for needs := 0; needs <= NeedsPerTable*max(len(p.tables), 1); needs++ {
 		n, need, err := p.fill(batch, limit, ledgers)
+		if _, waits := errors.AsType[*WideningError](err); waits {
+			return n, err
+		}
 		if need == nil {
 			return n, Stop(err)
 		}
@@ -94,6 +97,9 @@ func (p *Pipeline) fill(batch Batch, limit int, ledgers map[string]int64) (n int
 			p.reportChanges(batch.Partition, record)
 		}
 		for _, table := range p.staged {
+			if !table.noted.isEmpty() {
+				p.countNoted(table, batch.Partition, record)
+			}
 			staged += table.commit(record)
 		}
 		for _, one := range p.rejected {
@@ -101,6 +107,9 @@ func (p *Pipeline) fill(batch Batch, limit int, ledgers map[string]int64) (n int
 				RecordError: *one.recordErr, Table: one.target, To: one.policy.to,
 				Count: 1, Partition: batch.Partition, Offset: record.Offset,
 			})
+			if len(one.widenings) > 0 {
+				p.counts.of(one.target).add(TableCounts{Widenings: one.widenings})
+			}
 		}
 		if len(p.unknown) > 0 {
 			p.countUnknown()
@@ -148,7 +157,8 @@ func (p *Pipeline) stage(partition int32, records []Record) (dropped bool, need 
 		places++
 		policy := p.policyFor(unrouted.DeadLetters.To, unrouted.DeadLetters.Unrouted)
 		if !policy.saw(record) {
-			need, err = p.reject(rejection{policy, "", unrouted.RecordError, p.redactors}, partition, record)
+			r := rejection{policy: policy, recordErr: unrouted.RecordError, redactors: p.redactors}
+			need, err = p.reject(r, partition, record)
 		}
 	}
 	return len(p.staged) == 0 && len(p.rejected)+p.ignored == places, need, err

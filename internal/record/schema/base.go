@@ -31,6 +31,8 @@ type Rules struct {
 	Rescues, Widens bool
 	// Unrecorded says who chose the types of the columns that icefence made before it recorded sources.
 	Unrecorded control.TypeSource
+	// Essential has the paths of the fields that may not be rescued for want of a column.
+	Essential []string
 }
 
 // Table is what a change needs to know of a table.
@@ -94,7 +96,9 @@ func NewBase(table Table, rules Rules) (*Base, error) {
 	for _, field := range table.Spec.Fields() {
 		base.taken[column.Fold(field.Name)] = true
 	}
-	base.Rescued = base.findRescued()
+	if base.Rescued = base.findRescued(); base.Rescued != nil {
+		base.Rescued.Key = column.NoKey
+	}
 	base.bindSources()
 	return base, nil
 }

@@ -3,6 +3,7 @@ package schema
 import (
 	"github.com/apache/iceberg-go"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/record/column"
 )
 
@@ -30,10 +31,12 @@ type Draft struct {
 	base    *Base
 	root    votes
 	columns int
+	// Sources says who chose the type of each field that [Draft.Schema] has added, hints apart.
+	Sources map[int]control.TypeSource
 }
 
 // NewDraft starts a change that adds nothing.
-func (b *Base) NewDraft() *Draft { return &Draft{base: b, columns: len(b.Layout.Leaves)} }
+func (b *Base) NewDraft() *Draft { return &Draft{base: b, columns: b.columns()} }
 
 // Add adds a record's sample to the draft, unless that would exceed the limit on columns.
 func (d *Draft) Add(sample *Sample) bool {
@@ -53,6 +56,7 @@ func (d *Draft) Add(sample *Sample) bool {
 func (d *Draft) Schema() (*iceberg.Schema, bool) {
 	old, builder := d.base.Layout.Schema, d.base.newBuilder()
 	fields := builder.addFields(d.base.Layout.Root, old.Fields(), &d.root, "")
+	d.Sources = builder.sources
 	return iceberg.NewSchemaWithIdentifiers(old.ID+1, old.IdentifierFieldIDs, fields...), builder.changed
 }
 
@@ -64,10 +68,13 @@ type builder struct {
 	taken   map[string]bool
 	// nesting counts the containers around the field at hand, the row included.
 	nesting int
+	sources map[int]control.TypeSource
 }
 
 func (b *Base) newBuilder() *builder {
-	return &builder{base: b, lastID: b.lastFieldID, taken: map[string]bool{}, nesting: 1}
+	return &builder{
+		base: b, lastID: b.lastFieldID, taken: map[string]bool{}, nesting: 1, sources: map[int]control.TypeSource{},
+	}
 }
 
 // addFields grows the fields of a struct. node is nil if the struct is new.
@@ -76,12 +83,10 @@ func (b *builder) addFields(
 ) []iceberg.NestedField {
 	var added []*votes
 	for _, field := range place.fields {
-		if node != nil && !field.apart {
-			if child := node.Select(field.name, (*column.Node).Field); child != nil {
-				b.replace(fields, child.ID, b.grow(child, field), field.optional)
-				b.addMeasures(fields, child.ID, field)
-				continue
-			}
+		if child := existingField(node, field.name, field.apart); child != nil {
+			b.replace(fields, child.ID, b.grow(child, field), field.optional)
+			b.addMeasures(fields, child.ID, field)
+			continue
 		}
 		added = append(added, field)
 	}
@@ -93,6 +98,14 @@ func (b *builder) addFields(
 		}
 	}
 	return fields
+}
+
+// existingField returns the field that a sample of that name is about, or nil if the sample asks for a new one.
+func existingField(node *column.Node, name string, apart bool) *column.Node {
+	if node == nil || apart {
+		return nil
+	}
+	return node.Select(name, (*column.Node).Field)
 }
 
 func (*builder) replace(fields []iceberg.NestedField, id int, typ iceberg.Type, optional bool) {
@@ -151,8 +164,12 @@ func (b *builder) newField(place *votes, path string) (int, iceberg.Type) {
 	b.taken[column.Fold(path)] = true
 	b.lastID++
 	id := b.lastID
+	b.sources[id] = place.source()
 
 	kind := place.winner()
+	if b.base.Rescues {
+		kind = place.rescuingWinner()
+	}
 	if kind >= column.Struct && b.nesting >= maxNesting {
 		return id, iceberg.StringType{}
 	}

@@ -15,6 +15,9 @@ const maxDecimalDigits = 38
 // Kinds is the set of column kinds that suit a value. A string column suits any value, and is not listed.
 type Kinds uint32
 
+// numeric is in the Kinds of numbers that some numeric kind suits, even if no one kind suits them all.
+const numeric Kinds = 1 << 31
+
 // Only returns the set of one kind.
 func Only(kind column.Kind) Kinds { return 1 << kind }
 
@@ -32,6 +35,9 @@ func NumberKinds(text []byte) Kinds {
 	}
 	if _, ok := column.ParseFloat(text, 64); ok {
 		kinds |= Only(column.Double)
+	}
+	if kinds != 0 {
+		kinds |= numeric
 	}
 	return kinds
 }
@@ -74,6 +80,8 @@ type Sample struct {
 	byName map[string]*Sample
 	// twins has the folded names of the keys that AddKey set apart.
 	twins map[string]bool
+	// fromSchema says that Type comes from a writer schema, and not from a value.
+	fromSchema bool
 }
 
 // SampleOf returns the sample that asks for a type, or nil if nothing of it could be stored.
@@ -97,6 +105,19 @@ func SampleOf(typ iceberg.Type) *Sample {
 		return sample
 	}
 	return sample.OrNil()
+}
+
+// Declared notes that the sample's types come from a writer schema, and returns the sample.
+func (s *Sample) Declared() *Sample {
+	if s != nil {
+		s.fromSchema = s.Type != nil
+		s.Key.Declared()
+		s.Element.Declared()
+		for _, field := range s.Fields {
+			field.Declared()
+		}
+	}
+	return s
 }
 
 // OrNil returns nil for the sample of a container with nothing in it.

@@ -42,8 +42,11 @@ func (b *Base) Pin(node *column.Node) {
 
 // MayRescue reports whether a NULL may stand in the column for a value that does not fit it.
 func (b *Base) MayRescue(node *column.Node) bool {
-	return !node.Required && !b.pinned[node] && !isInKey(node) && b.Source(node) != control.Stated
+	return !node.Required && b.MayRetype(node) && b.Source(node) != control.Stated
 }
+
+// MayRetype reports whether a column can be given any other type.
+func (b *Base) MayRetype(node *column.Node) bool { return !b.pinned[node] && !isInKey(node) }
 
 // MayWiden reports whether records may ask for the column to be retyped.
 func (b *Base) MayWiden(node *column.Node) bool {

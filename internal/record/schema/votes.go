@@ -3,6 +3,7 @@ package schema
 import (
 	"github.com/apache/iceberg-go"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/record/column"
 )
 
@@ -24,6 +25,9 @@ type votes struct {
 	// declared suits all the declared types. It needs no majority.
 	declared iceberg.Type
 	optional bool
+	// fromSchema says that a writer schema gave a type, and numbers counts the records that have only numbers here.
+	fromSchema bool
+	numbers    int
 	// These are the measures that an integer column could get.
 	firstMeasure, finestMeasure column.Measure
 }
@@ -31,6 +35,10 @@ type votes struct {
 func (v *votes) add(sample *Sample) {
 	v.records++
 	v.addMeasure(sample.Measure)
+	v.fromSchema = v.fromSchema || sample.fromSchema
+	if sample.Kinds&numeric != 0 {
+		v.numbers++
+	}
 	for i, kind := range preferred {
 		if sample.Kinds&Only(kind) != 0 {
 			v.suited[i]++
@@ -49,6 +57,13 @@ func (v *votes) add(sample *Sample) {
 		}
 		v.byName[name].add(field)
 	}
+}
+
+func (v *votes) source() control.TypeSource {
+	if v.fromSchema {
+		return control.Declared
+	}
+	return control.Guessed
 }
 
 func (v *votes) isOptional() bool { return v != nil && v.optional }
@@ -85,7 +100,21 @@ func (v *votes) winner() column.Kind {
 	default:
 		return column.KindOf(v.declared)
 	}
-	winner, most := column.String, v.records/2
+	return v.mostSuited(column.String, v.records/2)
+}
+
+// rescuingWinner is [votes.winner] for a table that rescues what does not fit. A field of nothing but numbers then
+// needs no majority.
+func (v *votes) rescuingWinner() column.Kind {
+	if v.declared == nil && v.numbers > 0 && v.numbers == v.records {
+		return v.mostSuited(column.Double, 0)
+	}
+	return v.winner()
+}
+
+// mostSuited returns the kind that suits the most records, or otherwise if none suits more than least.
+func (v *votes) mostSuited(otherwise column.Kind, least int) column.Kind {
+	winner, most := otherwise, least
 	for i, kind := range preferred {
 		if v.suited[i] > most {
 			winner, most = kind, v.suited[i]

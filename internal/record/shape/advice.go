@@ -8,31 +8,54 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
+	"github.com/icefence/icefence/internal/suggest"
 )
 
 // barePath matches the paths that YAML reads as they are, as keys between braces.
 var barePath = regexp.MustCompile(`^[\pL_][\pL\pN_.-]*$`)
 
-// advice suggests the setting with which a column would take a value that it refused.
+// advice suggests the change after which a column would take a value that it refused.
 func (p *Plan) advice(f *field, v *decode.Value) string {
-	path := f.Path
-	if !barePath.MatchString(path) {
-		path = string((&decode.Value{Kind: decode.Text, Bytes: []byte(path)}).AppendJSON(nil))
+	if f.refusal != "" {
+		return "it was not widened to " + f.widening.To + ": " + f.refusal
 	}
 	if typ := timeTypes[v.Kind]; typ != "" && f.Measure != (column.Measure{}) {
-		return "it counts " + f.Measure.String() + "; a new column would take it with columns.types: {" + path + ": " +
-			typ + "}"
+		return "it counts " + f.Measure.String() + "; " + p.remedy(f, typ, column.NoUnit)
 	}
-	if advice := p.unitAdvice(f, path, v); advice != "" {
+	if advice := p.unitAdvice(f, v); advice != "" {
 		return advice
 	}
-	name := p.typeFor(f, v)
-	if strings.Contains(name, ",") {
-		name = `"` + name + `"`
+	return p.remedy(f, p.typeFor(f, v), column.NoUnit)
+}
+
+// remedy says how a column gets another type: by a retype if it can have one, or else as a new column.
+func (p *Plan) remedy(f *field, typ string, unit column.Unit) string {
+	change := control.TypeChange{Column: f.Path, To: typ}
+	setting := ""
+	if unit != column.NoUnit {
+		change.Unit, setting = unit.String(), " and "+unitSetting(f, unit)
 	}
-	return "a new column would take it with columns.types: {" + path + ": " + name + "}"
+	if p.Table != "" && p.base.MayRetype(f.Node) {
+		return "it would take it after `" + suggest.Retype(p.Table, change) + "`" + setting
+	}
+	if strings.Contains(typ, ",") {
+		typ = `"` + typ + `"`
+	}
+	return "a new column would take it with columns.types: {" + yamlKey(f.Path) + ": " + typ + "}" + setting
+}
+
+func unitSetting(f *field, unit column.Unit) string {
+	return "columns.units: {" + yamlKey(f.Path) + ": " + unit.String() + "}"
+}
+
+func yamlKey(path string) string {
+	if barePath.MatchString(path) {
+		return path
+	}
+	return string((&decode.Value{Kind: decode.Text, Bytes: []byte(path)}).AppendJSON(nil))
 }
 
 // typeFor names a type that takes a value which the column refused, and the column's other values too.
@@ -51,14 +74,17 @@ func (p *Plan) typeFor(f *field, v *decode.Value) string {
 	}
 	for _, typ := range candidates {
 		if p.takes(typ, column.NoUnit, v) {
-			return strings.ReplaceAll(typ.String(), " ", "")
+			return shortName(typ)
 		}
 	}
 	return "string"
 }
 
+// shortName spells a primitive type, and only the kind of any other.
+func shortName(typ iceberg.Type) string { return strings.ReplaceAll(typ.Type(), " ", "") }
+
 // unitAdvice is for a number, bare or in a string, that a date or time column refused. It is empty if no unit helps.
-func (p *Plan) unitAdvice(f *field, path string, v *decode.Value) string {
+func (p *Plan) unitAdvice(f *field, v *decode.Value) string {
 	text := v.AppendText(nil)
 	if f.Kind < column.Date || f.Kind > column.TimestampTzNs || v.Kind > decode.Text ||
 		column.NumberLen(text) != len(text) {
@@ -66,7 +92,6 @@ func (p *Plan) unitAdvice(f *field, path string, v *decode.Value) string {
 	}
 	count, _ := strconv.ParseFloat(string(text), 64)
 	likely := likelyUnit(count)
-	setting := "columns.units: {" + path + ": " + likely.String() + "}"
 	switch {
 	case f.Kind == column.Time || likely == column.NoUnit:
 		var taking []string
@@ -80,9 +105,9 @@ func (p *Plan) unitAdvice(f *field, path string, v *decode.Value) string {
 				", say so in columns.units"
 		}
 	case p.takes(f.Type, likely, v):
-		return "its size suggests the unit in " + setting
+		return "its size suggests the unit in " + unitSetting(f, likely)
 	case p.takes(iceberg.TimestampTzType{}, likely, v):
-		return "a new column would take it with columns.types: {" + path + ": timestamptz} and " + setting
+		return p.remedy(f, "timestamptz", likely)
 	}
 	return ""
 }

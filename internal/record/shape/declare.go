@@ -85,7 +85,7 @@ func mapValueOf(v *decode.Value) *decode.Value {
 func (p *Plan) Declare(model *decode.Value) (*schema.Sample, *column.RecordError) {
 	p.recordErr = nil
 	p.keys.Reset()
-	return p.declare(p.root, model), p.recordErr
+	return p.declare(p.root, model).Declared(), p.recordErr
 }
 
 func (p *Plan) declare(f *field, v *decode.Value) (lack *schema.Sample) {

@@ -100,7 +100,7 @@ func (p *Plan) countField(parent, member *schema.Sample, columns *int) *schema.S
 		parent = &schema.Sample{Kinds: schema.Only(column.Struct)}
 	}
 	*columns += member.Columns()
-	if *columns > p.base.MaxColumns {
+	if *columns > p.base.MaxColumns && !p.base.Rescues {
 		p.fail(schema.TooManyColumns(p.base.MaxColumns))
 	}
 	return parent
@@ -167,7 +167,7 @@ type sampleMerger struct {
 func (p *Plan) gather(g *sampleMerger, one *schema.Sample) {
 	g.uncounted += one.Columns()
 	g.merged = g.merged.Merge(one)
-	if g.uncounted > p.base.MaxColumns {
+	if g.uncounted > p.base.MaxColumns && !p.base.Rescues {
 		g.uncounted = 0
 		if g.merged.Columns() > p.base.MaxColumns {
 			p.fail(schema.TooManyColumns(p.base.MaxColumns))

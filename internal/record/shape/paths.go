@@ -126,9 +126,14 @@ func (p *pathNode) project(tree *decode.Tree, dst, src *decode.Value, whole bool
 		return // Only fields inside src are included, and src has no fields.
 	}
 	dst.Become(src)
-	if p == nil || p.fields == nil || !src.IsContainer() {
+	if p == nil || p.fields == nil {
 		return
 	}
+	if !src.IsContainer() {
+		dst.Withheld = src.Kind != decode.Null && p.excludesAny()
+		return
+	}
+	dst.Withheld = src.Kind == decode.Object && !p.isMap && p.inMap().excludesAny()
 	dst.Open(src.Kind)
 	p.projectMembers(tree, dst, src, whole || p.included)
 }

@@ -21,6 +21,8 @@ type Plan struct {
 	// Schemaless is for the next row.
 	Schemaless Schemaless
 	Rescue     Rescue
+	// Table is the name for advice to retype a column. It is empty for an archive.
+	Table string
 	// Full says that the table gets no more columns, so that a field which has none is rescued.
 	Full bool
 
@@ -83,8 +85,8 @@ type field struct {
 	asked    iceberg.Type
 	refusal  string
 	outgrown bool
-	// fits is for [Rescued.Fits].
-	fits string
+	// typeName and fits are for [Rescued].
+	typeName, fits string
 }
 
 // dropped stands for any dropped column.
@@ -94,7 +96,7 @@ var dropped = &field{}
 func NewPlan(base *schema.Base, options decode.Options) *Plan {
 	p := &Plan{base: base, options: options, trials: map[iceberg.Type]*column.Buffer{}}
 	p.root = p.compile(base.Layout.Root)
-	if i := slices.Index(p.root.Children, p.root.Follow(options.Reserved)); i >= 0 {
+	for _, i := range options.Own(base.Layout.Root) {
 		p.root.index.Remove(p.root.children[i])
 		p.root.children = slices.Delete(p.root.children, i, i+1)
 	}
@@ -229,7 +231,7 @@ func (p *Plan) object(f *field, rep int16, v *decode.Value) (lack *schema.Sample
 		case child == dropped:
 		case child == nil:
 			p.keys.PushName([]byte(name))
-			if !p.Full || !p.rescueMember(f, name, member) {
+			if !p.Full || p.partial || p.base.IsEssential(f.PathOf(name)) || !p.rescueMember(f, name, member) {
 				if key := p.infer(member, hintOfKey(f.hint, v, name, displaced[name])); key != nil {
 					lack = p.addKey(lack, f, name, key, &columns)
 				}

@@ -32,8 +32,9 @@ type Rescued struct {
 	Path, JSON []byte
 	// Column is the column that refused the value or, for a field with no column, the struct that would hold it.
 	Column *column.Node
-	// Fits names a type that takes the first value which the column refused. It is empty for a field with no column.
-	Fits string
+	// Type is the column's type, and Fits names one that takes the first value which the column refused. Both are empty
+	// for a field with no column.
+	Type, Fits string
 	// Widens says that the value has raised a widening.
 	Widens bool
 }
@@ -97,9 +98,9 @@ func (p *Plan) refuse(f *field, rep int16, reason column.Reason, v *decode.Value
 	switch {
 	case reason != column.MissingValue && p.keeps(f):
 		if f.fits == "" {
-			f.fits = p.typeFor(f, v)
+			f.typeName, f.fits = shortName(f.Type), p.typeFor(f, v)
 		}
-		p.rescue(Rescued{Column: f.Node, Fits: f.fits, Widens: widens}, nil, v)
+		p.rescue(Rescued{Column: f.Node, Type: f.typeName, Fits: f.fits, Widens: widens}, nil, v)
 	case widens:
 		p.await(func() *column.RecordError { return p.explain(f, reason, v) })
 	default:
@@ -137,7 +138,7 @@ func (p *Plan) rescue(entry Rescued, member *string, v *decode.Value) {
 		r.path = fieldpath.Append(r.path, fieldpath.Key(*member))
 	}
 	start, middle := len(r.text), len(r.text)+len(r.path)
-	r.text = v.AppendJSON(append(r.text, r.path...))
+	r.text = withoutWithheld(v).AppendJSON(append(r.text, r.path...))
 	entry.Path, entry.JSON = r.text[start:middle], r.text[middle:]
 	r.entries = append(r.entries, entry)
 	p.cells += 2
@@ -145,6 +146,32 @@ func (p *Plan) rescue(entry Rescued, member *string, v *decode.Value) {
 		p.fail(column.RecordErrorf(column.TooLarge, "the values that fit no column take more than %d bytes with "+
 			"their paths; raise limits.record-size", rescuedBytesPerCell*p.options.Cells))
 	}
+}
+
+// withoutWithheld returns v, or a copy of it that has null for each withheld value.
+func withoutWithheld(v *decode.Value) *decode.Value {
+	if !holdsWithheld(v) {
+		return v
+	}
+	kept := &decode.Value{}
+	if !v.Withheld {
+		kept.Open(v.Kind)
+		for member := v.First; member != nil; member = member.Next {
+			inner := &decode.Value{Name: member.Name}
+			inner.Become(withoutWithheld(member))
+			kept.Append(inner)
+		}
+	}
+	return kept
+}
+
+func holdsWithheld(v *decode.Value) bool {
+	for member := v.First; v.IsContainer() && member != nil; member = member.Next {
+		if holdsWithheld(member) {
+			return true
+		}
+	}
+	return v.Withheld
 }
 
 // appendPath spells the path of the column's value at hand.

@@ -25,6 +25,9 @@ type Columns struct {
 	// Types gives columns an Iceberg type, and Units the unit of their bare numbers: s, ms, us or ns.
 	Types, Units map[string]string
 	Evolve       bool
+	// NoRescue makes a record error of a value that does not fit a guessed column. It is hashed only if it is set, so
+	// that workers of all releases agree.
+	NoRescue bool `json:",omitempty"`
 }
 
 // The sources of columns.copy that no expression can read.

@@ -22,6 +22,11 @@ const (
 	DeadLettersDrop  = "drop"
 )
 
+// Rescues reports whether a value that does not fit a guessed column is kept in its row.
+func (p Pipeline) Rescues() bool {
+	return p.Columns.Evolve && !p.Columns.NoRescue && p.DeadLetters.To != DeadLettersStop && !p.Archives()
+}
+
 // DeadLetterTable names the table that takes the records that do not fit table.
 func DeadLetterTable(table string) string { return table + "_dead_letters" }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/icefence/icefence/internal/datafile/scan"
+	"github.com/icefence/icefence/internal/tablefmt"
 )
 
 func insert(text string) record {
@@ -207,4 +208,25 @@ func TestAMissingFileIsNamed(t *testing.T) {
 	if unread, ok := errors.AsType[*scan.Error](err); !ok || unread.Path != old[0].File.Path || !unread.Lasting {
 		t.Fatal(err)
 	}
+}
+
+func TestACopyInheritsWhatWasRescuedFromItsColumns(t *testing.T) {
+	l := newLake(t)
+	l.evolve(func(fields []iceberg.NestedField) []iceberg.NestedField {
+		return append(fields, tablefmt.RescuedField(tablefmt.RescuedColumn, l.table.LastFieldID))
+	})
+	first, newer, last := insert("long"), update("text", "past"), update("tags", "past")
+	first.sent["_rescued"] = object{"tags[0]": "1", "attrs.k": "2", "past.a": "3", "tagsX": "4"}
+	last.sent = object{"_rescued": object{"text": "5"}}
+	newer.rank, newer.offset = at(6, 0), 8
+	rows := l.write(1, first, last)
+	completed := l.expectCopy(Job{Live: rows[1], Others: rows[:1]}, map[string]string{
+		"_rescued": `[{"key":"text","value":"5"},{"key":"tags[0]","value":"1"},{"key":"past.a","value":"3"}]`,
+	})
+
+	// A delayed record has a newer value for tags, which fits.
+	newer.sent = object{"tags": []string{"a"}}
+	l.expectCopy(Job{Live: completed, Others: l.write(1, newer)}, map[string]string{
+		"tags": `["a"]`, "_rescued": `[{"key":"text","value":"5"},{"key":"past.a","value":"3"}]`,
+	})
 }

@@ -38,10 +38,19 @@ func (r reader) writeCopies(
 	lists, scratch := findLists(layout), column.NewBuffer(layout)
 	rowOf := func(one *rowCopy) *Row { return &one.live }
 	for _, copies := range byFile(copies, rowOf) {
+		refer := r.referrer(copies[0].live.File.SchemaID)
 		err := readRows(ctx, r, columns, copies, rowOf, func(one *rowCopy, row []column.Leaf) error {
 			for _, v := range one.values {
-				node := layout.Node(v.columnID)
+				if v.id == 0 {
+					continue
+				}
+				node := layout.Node(v.id)
 				if err := values.take(v, row[node.First:node.End]); err != nil {
+					return err
+				}
+			}
+			if id := values.rescued.id; id != 0 {
+				if err := values.takeRescued(one, row, layout.Node(id), refer); err != nil {
 					return err
 				}
 			}

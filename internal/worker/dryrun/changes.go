@@ -40,9 +40,9 @@ func NewKeyedReader(
 	var rules []spec.Pipeline
 	for _, rule := range cfg.PipelinesOf(topic) {
 		if rule.TemplateFor(topic).Pattern().MatchString(table) {
-			rule.DeadLetters.To = spec.DeadLettersDrop
 			own := rule.For(table)
-			own.DeadLetters.To = spec.DeadLettersDrop
+			own.Columns.NoRescue = !own.Rescues()
+			rule.DeadLetters.To, own.DeadLetters.To = spec.DeadLettersDrop, spec.DeadLettersDrop
 			rule.Overrides = map[string]spec.Pipeline{table: own}
 			rules = append(rules, onlyFor(rule, topic, table))
 			// With this ledger, the pipeline never needs the deletes table.

@@ -54,18 +54,23 @@ func (h *host) Resolve(need *pipeline.Need) error {
 		return nil
 	case pipeline.Describe:
 		if h.described != nil && need.Table.Name == h.table {
-			return need.Table.Found(output.ShapeOf(h.described))
+			return output.Bind(need.Table, h.described)
 		}
 		return need.Table.NotFound()
 	}
 	if h.evolves {
-		changed := dest.Table{Schema: need.Schema, LastFieldID: need.Schema.HighestFieldID()}
-		if was := h.described; was != nil {
-			changed.Former, changed.Spec = append(slices.Clone(was.Former), was.Schema), was.Spec
-			changed.LastFieldID = max(changed.LastFieldID, was.LastFieldID)
+		var changed dest.Table
+		if h.described != nil {
+			changed = *h.described
+			changed.Former = append(slices.Clone(changed.Former), changed.Schema)
 		}
+		var err error
+		if changed.Properties, err = need.Columns.AddTo(changed.Properties, changed.LastFieldID); err != nil {
+			return err
+		}
+		changed.Schema, changed.LastFieldID = need.Schema, max(changed.LastFieldID, need.Schema.HighestFieldID())
 		h.described = &changed
-		return need.Table.Found(output.ShapeOf(h.described))
+		return output.Bind(need.Table, h.described)
 	}
 	if spec.MainTable(need.Table.Name) == spec.MainTable(h.table) {
 		return errWritesTable

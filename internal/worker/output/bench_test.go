@@ -64,6 +64,28 @@ func clickEvents(count int) (events []string) {
 	return events
 }
 
+// BenchmarkRescue measures records of which none, or each, has a value that is rescued, in a table that has some.
+func BenchmarkRescue(b *testing.B) {
+	events := clickEvents(20_000)
+	for name, quantity := range map[string]string{"none": `"quantity":`, "each": `"quantity":"n/a","units":`} {
+		b.Run(name, func(b *testing.B) {
+			r := newRig(b)
+			r.store.forgetful = true
+			r.write(append(events[:1000:1000], `{"quantity":"n/a","units":1}`)...)
+			r.flush()
+			batch := r.batch(events...)
+			for i, event := range events {
+				batch.Records[i].Value = []byte(strings.Replace(event, `"quantity":`, quantity, 1))
+			}
+			for b.Loop() {
+				r.writeBatch(batch)
+				r.flush()
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*len(events)), "ns/record")
+		})
+	}
+}
+
 // BenchmarkJSONToParquet measures a round of 400,000 records, from their bytes to a store that discards them.
 func BenchmarkJSONToParquet(b *testing.B) {
 	events := clickEvents(400_000)

@@ -43,8 +43,8 @@ func newCatalog(w *Writer, tables dest.Tables) *catalog {
 
 type description struct {
 	dest.Table
-	missing bool
-	expires time.Time
+	missing         bool
+	loaded, expires time.Time
 }
 
 func (c *catalog) isCurrent(d *description) bool {
@@ -58,6 +58,13 @@ func (c *catalog) expire(name string) {
 	}
 	if running := c.calls[subject{table: name}]; running != nil {
 		running.outdated = true
+	}
+}
+
+// recheck shortens the life of a table's description while a record waits for the table to be retyped.
+func (c *catalog) recheck(name string) {
+	if cached := c.known[name]; cached != nil && cached.expires.After(cached.loaded.Add(recheckAfter)) {
+		cached.expires = cached.loaded.Add(recheckAfter)
 	}
 }
 
@@ -112,7 +119,7 @@ func (c *catalog) list(prefix string) ([]string, error) {
 
 func (c *catalog) create(need *pipeline.Need) error {
 	name, definition := need.Table.Name,
-		dest.Definition{Schema: need.Schema, Spec: need.Spec, Properties: need.Properties}
+		dest.Definition{Schema: need.Schema, Spec: need.Spec, Properties: need.Properties, Columns: need.Columns}
 	if err := dest.CheckProperties(need.Properties, need.Table.Keyed()); err != nil {
 		return pipeline.Stop(fmt.Errorf("table %s was not created from `properties`: %w", name, err))
 	}
@@ -133,7 +140,8 @@ func (c *catalog) create(need *pipeline.Need) error {
 
 // evolve changes a table's schema, and caches the result. If another writer changed the schema first, evolve caches
 // that writer's schema instead.
-func (c *catalog) evolve(base dest.Table, schema *iceberg.Schema) error {
+func (c *catalog) evolve(base dest.Table, need *pipeline.Need) error {
+	schema := need.Schema
 	if why := needsVersion3(schema); why != "" && (base.FormatVersion == 1 || base.FormatVersion == 2) {
 		delete(c.known, base.Name) // This lets the next attempt see an upgrade.
 		return pipeline.Stop(fmt.Errorf("table %s has format version %d, and %s; "+
@@ -141,7 +149,7 @@ func (c *catalog) evolve(base dest.Table, schema *iceberg.Schema) error {
 			base.Name, base.FormatVersion, why))
 	}
 	return c.ask(subject{table: base.Name}, func(ctx context.Context, answer *call) {
-		table, err := c.tables.Evolve(ctx, base, schema)
+		table, err := c.tables.Evolve(ctx, base, schema, need.Columns)
 		switch {
 		case err == nil:
 			event := c.writer.log.Info().Str("table", base.Name).Int("schema", table.Schema.ID)
@@ -171,7 +179,7 @@ func (c *catalog) collect() {
 		}
 		switch found := one.found; {
 		case found != nil:
-			found.Name, found.expires = about.table, one.ended.Add(refreshAfter)
+			found.Name, found.loaded, found.expires = about.table, one.ended, one.ended.Add(refreshAfter)
 			if found.missing {
 				found.expires = one.ended.Add(recheckAfter)
 			}

@@ -2,13 +2,16 @@ package output
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/icefence/icefence/internal/dest"
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
 	"github.com/icefence/icefence/internal/record/pipeline"
+	"github.com/icefence/icefence/internal/record/schema"
 	"github.com/icefence/icefence/internal/record/spec"
+	"github.com/icefence/icefence/internal/tablefmt"
 )
 
 // keptStageBytes is the largest stage worth keeping. Only an unusually large record makes a bigger one.
@@ -142,7 +145,7 @@ func (s *stage) bind(to *description) (err error) {
 	if to.missing {
 		err = s.NotFound()
 	} else if err = to.CheckMode(s.Keyed()); err == nil {
-		err = s.Found(ShapeOf(&to.Table))
+		err = Bind(s.Table, &to.Table)
 	}
 	if err == nil {
 		s.bound = to
@@ -150,9 +153,22 @@ func (s *stage) bind(to *description) (err error) {
 	return pipeline.Stop(err)
 }
 
-// ShapeOf returns what a pipeline needs of a table's description.
-func ShapeOf(table *dest.Table) pipeline.Shape {
-	return pipeline.Shape{Schema: table.Schema, Former: table.Former, LastFieldID: table.LastFieldID, Spec: table.Spec}
+// Bind gives a pipeline's table its description.
+func Bind(to *pipeline.Table, table *dest.Table) error {
+	columns, err := tablefmt.ColumnsOf(table.Properties, table.LastFieldID)
+	if err != nil {
+		return fmt.Errorf("table %s cannot be written: %w", to.Name, err)
+	}
+	shape := pipeline.Shape{
+		Schema: table.Schema, Former: table.Former, LastFieldID: table.LastFieldID, Spec: table.Spec,
+		Columns: columns, Created: table.Properties[tablefmt.CreatedByProperty] != "",
+	}
+	for _, widening := range table.Widenings {
+		if widening.Refusal != "" {
+			shape.Refused = append(shape.Refused, schema.Refusal{TypeChange: widening.TypeChange, Reason: widening.Refusal})
+		}
+	}
+	return to.Found(shape)
 }
 
 func (s *stage) count() { s.charge(s.StageSize()) }

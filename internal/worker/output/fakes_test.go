@@ -21,6 +21,7 @@ import (
 	"github.com/icefence/icefence/internal/record/pipeline"
 	"github.com/icefence/icefence/internal/record/spec"
 	"github.com/icefence/icefence/internal/store"
+	"github.com/icefence/icefence/internal/tablefmt"
 	"github.com/icefence/icefence/internal/worker/sink"
 )
 
@@ -177,7 +178,13 @@ func (c *memoryCatalog) Create(ctx context.Context, name string, definition dest
 		field.SourceIDs = []int{ids[source]}
 		fields = append(fields, field)
 	}
-	c.put(name, fresh, definition.Properties, fields...)
+	properties := map[string]string{tablefmt.CreatedByProperty: "g"}
+	maps.Copy(properties, definition.Properties)
+	if definition.Columns != nil {
+		renumbered, _ := tablefmt.MatchIDs(definition.Schema, fresh)
+		properties[tablefmt.ColumnsProperty] = definition.Columns.Renumbered(renumbered).Encode()
+	}
+	c.put(name, fresh, properties, fields...)
 	return c.tables[name], nil
 }
 
@@ -197,7 +204,9 @@ func (c *memoryCatalog) put(
 	}
 }
 
-func (c *memoryCatalog) Evolve(ctx context.Context, base dest.Table, schema *iceberg.Schema) (dest.Table, error) {
+func (c *memoryCatalog) Evolve(
+	ctx context.Context, base dest.Table, schema *iceberg.Schema, added *tablefmt.Columns,
+) (dest.Table, error) {
 	defer c.mu.Unlock()
 	if err := c.call(ctx, "evolve "+base.Name); err != nil {
 		return dest.Table{}, err
@@ -208,8 +217,12 @@ func (c *memoryCatalog) Evolve(ctx context.Context, base dest.Table, schema *ice
 	if _, err := iceberg.IndexByName(schema); err != nil {
 		return dest.Table{}, err
 	}
+	table := c.tables[base.Name]
+	var err error
+	table.Properties, err = added.AddTo(table.Properties, table.LastFieldID)
+	c.tables[base.Name] = table
 	c.setSchema(base.Name, schema)
-	return c.tables[base.Name], nil
+	return c.tables[base.Name], err
 }
 
 func (c *memoryCatalog) setSchema(name string, schema *iceberg.Schema) {

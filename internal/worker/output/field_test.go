@@ -148,7 +148,7 @@ func TestASourceColumnMayBeDropped(t *testing.T) {
 }
 
 func TestATypeConflictCostsOneRecord(t *testing.T) {
-	r := newRig(t)
+	r := newRig(t, noRescue)
 	r.write(`{"n":1,"b":true}`)
 	r.write(`{"n":[1]}`, `{"b":2}`, `{"n":""}`, `{"n":2}`)
 	r.expect("{n:long b:boolean}", "wrong_type wrong_type wrong_type", row{"n": "1", "b": "true"}, row{"n": "2"})
@@ -188,7 +188,7 @@ func TestChangingKeysDoNotExplodeIntoColumns(t *testing.T) {
 		keys = append(keys, fmt.Sprintf(`"u%d":%[1]d`, i))
 	}
 	record := `{"by_user":{` + strings.Join(keys, ",") + `}}`
-	r := newRig(t)
+	r := newRig(t, noRescue)
 	r.write(record, `{"a":1}`)
 	r.expect("{a:long}", "too_many_columns", row{"a": "1"})
 

@@ -153,7 +153,8 @@ func TestARedactedMessageStillSaysWhatIsWrong(t *testing.T) {
 	r := newRig(t, excluding("ssn"), nIsLong, rule(func(p *spec.Pipeline) { p.DropIf = "value.bot" }))
 	r.write(`{"bot":false,"n":"x","ssn":1}`, `{"ssn" 1}`, `{}`)
 	equal(t, "messages", pick(r.flushClean()[dead], "message"), []string{
-		`column "n" has type long, but the record has "x"; a new column would take it with columns.types: {n: string}`,
+		`column "n" has type long, but the record has "x"; it would take it after ` +
+			"`icefence retype --table db.events --column n --to string`",
 		`invalid JSON at byte 7: expected a colon, found (redacted)`,
 		`drop-if of pipeline  failed: the record has no "bot"; test for it first with has()`,
 	})

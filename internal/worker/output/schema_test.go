@@ -134,22 +134,22 @@ func TestHints(t *testing.T) {
 		}, row{})
 }
 
-func TestADeadLetterGivesTheHintThatWouldTakeIt(t *testing.T) {
+func TestADeadLetterGivesTheTypeThatWouldTakeIt(t *testing.T) {
 	for _, c := range [][3]string{
-		{"long", `1.5`, "double"}, {"long", `18446744073709551615`, `"decimal(38,0)"`}, {"long", `"n/a"`, "string"},
+		{"long", `1.5`, "double"}, {"long", `18446744073709551615`, "'decimal(38,0)'"}, {"long", `"n/a"`, "string"},
 		{"long", `{"a":1}`, "string"},
-		{"decimal(5,2)", `1.001`, `"decimal(38,18)"`}, {"double", `9007199254740993`, "string"},
+		{"decimal(5,2)", `1.001`, "'decimal(38,18)'"}, {"double", `9007199254740993`, "string"},
 		{"boolean", `2`, "string"},
 	} {
 		r := newRig(t)
 		r.catalog.put(events, flatSchema(t, "v", c[0]), nil)
 		r.write(`{"v":` + c[1] + `}`)
 		if message := pick(r.rowsOf(r.flush(), dead), "message")[0]; !strings.HasSuffix(message,
-			"columns.types: {v: "+c[2]+"}") {
+			"--table db.events --column v --to "+c[2]+"`") {
 			t.Errorf("%s into %s: %s", c[1], c[0], message)
 		}
 
-		r = newRig(t, withColumns(spec.Columns{Types: texts{"v": strings.Trim(c[2], `"`)}}))
+		r = newRig(t, withColumns(spec.Columns{Types: texts{"v": strings.Trim(c[2], "'")}}))
 		r.write(`{"v":` + c[1] + `}`)
 		if rows, reasons := r.outcome(); len(rows) != 1 {
 			t.Errorf("the hint %s does not take %s: %s", c[2], c[1], reasons)

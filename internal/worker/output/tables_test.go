@@ -59,7 +59,7 @@ func TestInference(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, rule(func(p *spec.Pipeline) { p.Limits.Columns = 12 }))
+			r := newRig(t, rule(func(p *spec.Pipeline) { p.Limits.Columns, p.Columns.NoRescue = 12, c.dead != "" }))
 			records := strings.Fields(strings.ReplaceAll(c.records, "02 03", "02\\u002003"))
 			r.write(records...)
 			flushed := r.flush()
@@ -167,7 +167,8 @@ func TestOriginAndDeadLetterColumns(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
-	r := newRig(t, rule(func(p *spec.Pipeline) { p.Limits = spec.Limits{RecordSize: 100_000, Depth: 3, Columns: 15} }))
+	r := newRig(t, noRescue,
+		rule(func(p *spec.Pipeline) { p.Limits = spec.Limits{RecordSize: 100_000, Depth: 3, Columns: 15} }))
 	r.write(`{"l":[{"a":1,"b":1,"c":1,"d":1,"e":1,"f":1,"g":1,"h":1,"i":1,"j":1}]}`,
 		`{"s":"`+strings.Repeat("x", 100_000)+`"}`, `{"x":[[[]]]}`, strings.Repeat("[", 90_000),
 		`{"l":[`+strings.Repeat("{},", 20_000)+`{}]}`, `{"k":1,"k":1}`)

@@ -58,6 +58,9 @@ func (w *Writer) Take(batches []pipeline.Batch) []sink.Outcome {
 					k.topic.awaited, k.Err = pending, nil
 				}
 			}
+			if waiting, waits := errors.AsType[*pipeline.WideningError](k.Err); waits {
+				w.catalog.recheck(waiting.Table)
+			}
 			k.need = nil
 		}
 	}

@@ -136,7 +136,7 @@ func (t *topic) meet(k *task) error {
 	case pipeline.Create:
 		err = catalog.create(need)
 	case pipeline.Evolve:
-		err = catalog.evolve(k.decoder.stageOf(need.Table).bound.Table, need.Schema)
+		err = catalog.evolve(k.decoder.stageOf(need.Table).bound.Table, need)
 	}
 	if _, waits := err.(*call); err != nil && !waits { //nolint:errorlint // A call is never wrapped.
 		t.needs.Store(0)

@@ -350,9 +350,10 @@ func TestTheAdviceForANumberInATimeColumnIsTrueWhenFollowed(t *testing.T) {
 		message := pick(r.rowsOf(r.flush(), dead), "message")[0]
 
 		r = newRig(t, withColumns(follow(t, message)))
-		if !strings.Contains(message, "a new column") {
-			r.catalog.put(events, flatSchema(t, c.name, c.typ), nil)
+		if retype := regexp.MustCompile(`retype .* --to (\w+)`).FindStringSubmatch(message); retype != nil {
+			c.typ = retype[1]
 		}
+		r.catalog.put(events, flatSchema(t, c.name, c.typ), nil)
 		r.write(record)
 		rows, _ := r.outcome()
 		// Parquet spells some names otherwise.

@@ -46,6 +46,9 @@ func (p *Plan) value(f *field, rep int16) bool {
 		}
 		if text, ok := p.number(); ok {
 			reason = p.rows.AppendNumber(f.Node, rep, text)
+			if f.FractionWidens && !column.IsInteger(text) {
+				p.outcome.Extra = true
+			}
 		} else if value, ok := p.notFinite(); ok {
 			reason = p.rows.AppendFloat(f.Node, rep, value, 64)
 		} else {

@@ -17,7 +17,8 @@ const keptScratch = 64 << 10
 
 // Outcome describes a row that a [Plan] appended.
 type Outcome struct {
-	// Extra says that the record also has values with no column, which the row lacks.
+	// Extra says that the record also has values with no column, which the row lacks, or one that asks for a
+	// wider column.
 	Extra bool
 	// Cells counts the values and NULLs in the row's lists and maps.
 	Cells int
@@ -94,7 +95,7 @@ var dropped = &field{}
 // NewPlan compiles a plan.
 func NewPlan(layout *column.Layout, options decode.Options) *Plan {
 	root := compile(layout.Root)
-	if i := slices.Index(layout.Root.Children, layout.Root.Follow(options.Reserved)); i >= 0 {
+	for _, i := range options.Own(layout.Root) {
 		root.index.Remove(root.children[i])
 		root.needed = slices.DeleteFunc(root.needed, func(child *field) bool { return child == root.children[i] })
 		root.children = slices.Delete(root.children, i, i+1)
