@@ -103,6 +103,7 @@ func TestSpark(t *testing.T) {
 	t.Run("reads every type that a writer schema gives a new column", sparkReadsEveryTypeThatASchemaGives)
 	t.Run("changes a table that the sink writes and compacts", sparkChangesATableBesideTheSink)
 	t.Run("deletes and updates rows, which verify and replay respect", sparkDeletesAndUpdates)
+	t.Run("reads a retyped table, as do DuckDB and PyIceberg", threeEnginesReadARetypedTable)
 }
 
 func sparkReadsAndPrunes(t *testing.T) {

@@ -180,10 +180,12 @@ type changeFlags struct {
 	timeout     time.Duration
 }
 
-func (f *changeFlags) register(cmd *cobra.Command) {
+func (f *changeFlags) register(cmd *cobra.Command) { f.registerWithTimeout(cmd, time.Hour) }
+
+func (f *changeFlags) registerWithTimeout(cmd *cobra.Command, timeout time.Duration) {
 	cmd.Flags().BoolVar(&f.yes, "yes", false, "make the change")
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "only show the change, even with --yes")
-	cmd.Flags().DurationVar(&f.timeout, "timeout", time.Hour, "stop waiting for the change after this `DURATION`")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", timeout, "stop waiting for the change after this `DURATION`")
 }
 
 func (f *changeFlags) apply() bool { return f.yes && !f.dryRun }

@@ -31,6 +31,7 @@ var commands = []func(*app) *cobra.Command{
 	newShowCommand,
 	newDeadLettersCommand,
 	newOffsetsCommand,
+	newRetypeCommand,
 	newUpkeepCommand,
 	newImportCommand,
 	newTakeoverCommand,
