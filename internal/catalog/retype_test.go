@@ -10,6 +10,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/dest"
 	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/retype"
 )
@@ -175,6 +176,21 @@ func TestARetypeRewritesOnlyTheFilesThatHoldTheColumn(t *testing.T) {
 	must(l.tryRetype(r, true))
 	expect(t, "keys", l.keys(), []string{"utf8 (null)", "utf8 (null)", "utf8 2"})
 	expect(t, "hidden values", get(l.HiddenValues(l.Context(), tableName)), nil)
+}
+
+func TestAColumnIsReadAloneThoughARetypeSkippedAFile(t *testing.T) {
+	l := newLake(t, false)
+	l.createWith(eventSchema(types.Int64), *iceberg.UnpartitionedSpec)
+	nulls := l.write(events(0, 1))
+	nulls.Columns = append(nulls.Columns, control.ColumnStats{FieldID: 3, Values: &nulls.Rows, Nulls: &nulls.Rows})
+	l.commit(l.changeOf(0, 1, nulls))
+	must(l.tryRetype(l.beginRetype(), true))
+	var rows int64
+	for batch, err := range get(l.Tables().Pin(l.Context(), tableName)).
+		Rows(l.Context(), dest.Scan{Columns: []string{"key"}}) {
+		rows += get(batch, err).NumRows()
+	}
+	expect(t, "rows", rows, 1)
 }
 
 func TestWhatEndsOrOutdatesARetype(t *testing.T) {

@@ -139,10 +139,10 @@ func (c Columns) Predecessors(fieldID int) (ids []int) {
 
 // Successor returns the last field to have taken a field's place, or else the field itself.
 func (c Columns) Successor(fieldID int) int {
-	last := fieldID
+	last, steps := fieldID, 0
 	for id := range c.Replaces {
-		if id > last && slices.Contains(c.Predecessors(id), fieldID) {
-			last = id
+		if at := slices.Index(c.Predecessors(id), fieldID); at >= steps {
+			last, steps = id, at+1
 		}
 	}
 	return last

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"github.com/icefence/icefence/internal/tablefmt"
 )
 
 const (
@@ -57,20 +59,22 @@ func (t glueTable) pointingAt(next Table) glueTable {
 	descriptor := map[string]json.RawMessage{}
 	maps.Copy(descriptor, t.StorageDescriptor)
 	descriptor["Location"], _ = json.Marshal(next.Metadata.Location())
-	descriptor["Columns"], _ = json.Marshal(glueColumns(next.Metadata.CurrentSchema(), known))
+	descriptor["Columns"], _ = json.Marshal(glueColumns(next.Metadata, known))
 
 	t.TableType, t.Parameters, t.StorageDescriptor, t.VersionID = "EXTERNAL_TABLE", parameters, descriptor, ""
 	return t
 }
 
-// glueColumns keeps the comments and parameters that were written in Glue.
-func glueColumns(schema *iceberg.Schema, known []glueColumn) []glueColumn {
+// glueColumns keeps the comments and parameters that were written in Glue, also through a retype.
+func glueColumns(meta table.Metadata, known []glueColumn) []glueColumn {
+	recorded, _ := tablefmt.ColumnsOf(meta.Properties(), meta.LastColumnID()) // A damaged record names no retype.
 	byID := map[string]glueColumn{}
 	for _, column := range known {
-		byID[column.Parameters[fieldIDParameter]] = column
+		id, _ := strconv.Atoi(column.Parameters[fieldIDParameter])
+		byID[strconv.Itoa(recorded.Successor(id))] = column
 	}
 	var columns []glueColumn
-	for _, field := range schema.Fields() {
+	for _, field := range meta.CurrentSchema().Fields() {
 		id := strconv.Itoa(field.ID)
 		column := glueColumn{
 			Name: plainLine(field.Name), Type: hiveType(field.Type), Comment: byID[id].Comment,

@@ -22,14 +22,16 @@ func TestAGlueUpdateKeepsWhatOthersWrote(t *testing.T) {
 		"Parameters": {"table_type": "iceberg", "metadata_location": "old", "team": "web"},
 		"StorageDescriptor": {"AdditionalLocations": ["s3://more"], "Columns": [
 			{"Name": "was", "Type": "int", "Comment": "by hand", "Parameters": {"iceberg.field.id": "1", "pii": "no"}},
-			{"Name": "dropped", "Type": "int", "Parameters": {"iceberg.field.id": "9"}}]}}`), &before))
+			{"Name": "dropped", "Type": "int", "Parameters": {"iceberg.field.id": "9"}},
+			{"Name": "prices", "Type": "int", "Parameters": {"iceberg.field.id": "8", "pii": "yes"}}]}}`), &before))
 	meta, err := table.NewMetadata(iceberg.NewSchema(0,
 		iceberg.NestedField{ID: 1, Name: "id", Type: iceberg.PrimitiveTypes.Int64, Required: true},
 		iceberg.NestedField{
 			ID: 2, Name: "prices", Doc: "a\n" + strings.Repeat("é", 200),
 			Type: &iceberg.ListType{ElementID: 3, Element: iceberg.DecimalTypeOf(9, 2)},
 		},
-	), iceberg.UnpartitionedSpec, table.UnsortedSortOrder, "s3://b/t", nil)
+	), iceberg.UnpartitionedSpec, table.UnsortedSortOrder, "s3://b/t",
+		iceberg.Properties{"icefence.columns": `{"version":1,"replaces":{"2":8}}`})
 	check(err)
 	sent, err := json.Marshal(before.pointingAt(Table{Metadata: meta, Location: "new"}))
 	check(err)
@@ -45,7 +47,7 @@ func TestAGlueUpdateKeepsWhatOthersWrote(t *testing.T) {
 					"iceberg.field.current": "true", "pii": "no"}},
 			{"Name": "prices", "Type": "array<decimal(9,2)>", "Comment": "a `+strings.Repeat("é", 126)+`",
 				"Parameters": {"iceberg.field.id": "2", "iceberg.field.optional": "true",
-					"iceberg.field.current": "true"}}]}}`), &want))
+					"iceberg.field.current": "true", "pii": "yes"}}]}}`), &want))
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

@@ -13,7 +13,9 @@ import (
 func ScanColumns(meta table.Metadata, columns ...string) []string {
 	predates := func(schema *iceberg.Schema) bool {
 		return !slices.ContainsFunc(columns, func(name string) bool {
-			_, found := schema.FindFieldByName(name)
+			// A retyped column keeps its name, and a file is read by id.
+			now, _ := meta.CurrentSchema().FindFieldByName(name)
+			_, found := schema.FindFieldByID(now.ID)
 			return found
 		})
 	}
