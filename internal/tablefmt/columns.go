@@ -41,6 +41,8 @@ type Columns struct {
 	Reserved map[int]int
 	// Conversions has, for the keys of Replaces, what it takes to convert a file that was written before the retype.
 	Conversions map[int]Conversion
+	// Arrivals counts, by the id of a struct, the records that have each brought it a new key. No entry stands for 1.
+	Arrivals map[int]int
 }
 
 // Conversion says how a retype made a field's values.
@@ -61,13 +63,14 @@ type storedColumns struct {
 	Replaces    map[int]int                     `json:"replaces,omitempty"`
 	Reserved    map[int]int                     `json:"reserved,omitempty"`
 	Conversions map[int]Conversion              `json:"conversions,omitempty"`
+	Arrivals    map[int]int                     `json:"arrivals,omitempty"`
 }
 
 // ColumnsOf reads a table's record. Its maps are the caller's, and are never nil.
 func ColumnsOf(properties map[string]string, lastFieldID int) (Columns, error) {
 	columns := Columns{
 		Sources: map[int]control.TypeSource{}, Replaces: map[int]int{}, Conversions: map[int]Conversion{},
-		Reserved: map[int]int{},
+		Reserved: map[int]int{}, Arrivals: map[int]int{},
 	}
 	text, recorded := properties[ColumnsProperty]
 	if !recorded {
@@ -88,6 +91,7 @@ func ColumnsOf(properties map[string]string, lastFieldID int) (Columns, error) {
 	columns.Unrecorded, columns.Rescued = stored.Unrecorded, stored.Rescued
 	maps.Copy(columns.Replaces, stored.Replaces)
 	maps.Copy(columns.Reserved, stored.Reserved)
+	maps.Copy(columns.Arrivals, stored.Arrivals)
 	maps.Copy(columns.Conversions, stored.Conversions)
 	for source, ranges := range stored.Sources {
 		for _, ids := range ranges {
@@ -103,7 +107,8 @@ func ColumnsOf(properties map[string]string, lastFieldID int) (Columns, error) {
 func (c Columns) Encode() string {
 	stored := storedColumns{
 		Version: columnsVersion, Unrecorded: c.Unrecorded, Rescued: c.Rescued, Replaces: c.Replaces,
-		Reserved: c.Reserved, Conversions: c.Conversions, Sources: map[control.TypeSource][][2]int{},
+		Reserved: c.Reserved, Conversions: c.Conversions, Arrivals: c.Arrivals,
+		Sources: map[control.TypeSource][][2]int{},
 	}
 	for _, id := range slices.Sorted(maps.Keys(c.Sources)) {
 		ranges := stored.Sources[c.Sources[id]]
@@ -178,12 +183,17 @@ func (c Columns) FindRescued(schema *iceberg.Schema) (iceberg.NestedField, bool)
 	return iceberg.NestedField{}, false
 }
 
-// With returns the record with the sources and the map of rescued values that a schema change adds.
+// With returns the record with the sources, the arrivals and the map of rescued values that a schema change adds.
 func (c Columns) With(added Columns) Columns {
 	sources := make(map[int]control.TypeSource, len(c.Sources)+len(added.Sources))
 	maps.Copy(sources, c.Sources)
 	maps.Copy(sources, added.Sources)
 	c.Sources, c.Rescued = sources, cmp.Or(added.Rescued, c.Rescued)
+	arrivals := map[int]int{}
+	maps.Copy(arrivals, c.Arrivals)
+	maps.Copy(arrivals, added.Arrivals)
+	maps.DeleteFunc(arrivals, func(_, count int) bool { return count <= 1 })
+	c.Arrivals = arrivals
 	return c
 }
 
@@ -216,10 +226,13 @@ func (c *Columns) WithRescued(schema *iceberg.Schema, lastFieldID int) *iceberg.
 
 // Renumbered returns the record of a new table whose fields got other ids.
 func (c Columns) Renumbered(ids map[int]int) Columns {
-	renumbered := Columns{Sources: map[int]control.TypeSource{}, Rescued: ids[c.Rescued]}
+	renumbered := Columns{Sources: map[int]control.TypeSource{}, Rescued: ids[c.Rescued], Arrivals: map[int]int{}}
 	for was, now := range ids {
 		if source, recorded := c.Sources[was]; recorded {
 			renumbered.Sources[now] = source
+		}
+		if c.Arrivals[was] > 1 {
+			renumbered.Arrivals[now] = c.Arrivals[was]
 		}
 	}
 	return renumbered

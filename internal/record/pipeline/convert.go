@@ -29,6 +29,11 @@ type readRules struct {
 
 func newReadRules(from *source, settings spec.Pipeline) (readRules, error) {
 	hint, err := schema.NewHint(settings.Columns.Types, settings.Columns.Units)
+	if err != nil {
+		return readRules{}, err
+	}
+	essential := essentialPaths(settings)
+	hint.KeepStructs(essential)
 	likeConnect, unity := settings.Columns.Mapping == spec.MappingConnect, settings.Vendor == spec.Unity
 	unrecorded := control.Declared
 	if from.plainJSON {
@@ -42,13 +47,13 @@ func newReadRules(from *source, settings spec.Pipeline) (readRules, error) {
 			LikeConnect: likeConnect,
 			// An archive's objects must keep one type for a field.
 			TimeAsText: unity || !settings.Archives(), NoFixedWidth: unity,
-			EntriesAsList: settings.Archives(),
+			EntriesAsList: settings.Archives(), InfersMaps: !settings.Archives() && !likeConnect,
 			// An archive has no schema that outlasts a process.
 			StoresMeasures: settings.Columns.Evolve && !settings.Archives(),
 			Widens:         settings.Columns.Evolve && !settings.Archives(),
-			Rescues:        settings.Rescues(), Unrecorded: unrecorded, Essential: essentialPaths(settings),
+			Rescues:        settings.Rescues(), Unrecorded: unrecorded, Essential: essential,
 		},
-	}, err
+	}, nil
 }
 
 // conversion is the result of converting a record for a table. With no need and no record error, the record has been

@@ -158,6 +158,9 @@ func (p *Pipeline) offer(choice route.Choice, partition int32, records []Record)
 			return &Need{Action: Fetch, Fetch: need}, nil
 		}
 		need, err := d.change(partition, p.sampleFor(d, records))
+		if need == nil && err == nil {
+			return p.offer(choice, partition, records)
+		}
 		if err == nil && main.keyed != nil && main.key == nil && d.policy.to == spec.DeadLettersStop {
 			// The remedy may be another key, so a record that stops the topic must not fix this one in the table.
 			if wrong := main.checkFirstKafkaKey(need, partition, record); wrong != nil {

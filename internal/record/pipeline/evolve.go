@@ -29,7 +29,8 @@ func (p *Pipeline) sampleFor(d *destination, records []Record) []*Record {
 	return found
 }
 
-// change returns the need that creates or evolves the table, so that the first record fits and later ones may too.
+// change returns the need that creates or evolves the table, so that the first record fits and later ones may too. It
+// returns no need if a struct has turned out to be a map. The record must then be converted again.
 func (d *destination) change(kafkaPartition int32, records []*Record) (*Need, error) {
 	table, settings := d.main, &d.target.Settings
 	sample, hinted := keySample{records: records}, []string(nil)
@@ -48,7 +49,12 @@ func (d *destination) change(kafkaPartition int32, records []*Record) (*Need, er
 			hinted = append(hinted, settings.Order)
 		}
 	}
-	inferred, err := table.infer(kafkaPartition, table.onePerWriterSchema(kafkaPartition, sample.records))
+	voters := table.onePerWriterSchema(kafkaPartition, sample.records)
+	census := table.takeCensus(kafkaPartition, voters)
+	if census.StopStructs() {
+		return nil, nil
+	}
+	inferred, err := table.infer(kafkaPartition, voters, census)
 	grown := inferred.schema
 	if err == nil && len(hinted) > 0 {
 		grown, err = table.withHinted(grown, hinted)
@@ -62,7 +68,7 @@ func (d *destination) change(kafkaPartition int32, records []*Record) (*Need, er
 			return nil, fmt.Errorf("table %s cannot be keyed: %w", table.Name, err)
 		}
 	}
-	added, err := table.sourcesOf(grown, inferred.sources)
+	added, err := table.recordOf(grown, inferred.sources, census)
 	if err != nil {
 		return nil, fmt.Errorf("table %s cannot take new columns: %w", table.Name, err)
 	}
@@ -113,15 +119,28 @@ type inference struct {
 	lacksRescued bool
 }
 
+// takeCensus finds the objects whose keys are data.
+func (t *Table) takeCensus(partition int32, records []*Record) *schema.Census {
+	return t.base.TakeCensus(func(add func(*schema.Sample)) {
+		for _, record := range records {
+			if v := t.convert(partition, record); v.recordErr == nil {
+				add(v.lack)
+			}
+			t.rows.Rollback()
+		}
+	})
+}
+
 // infer lets the records vote twice. Only the records that fit the result of the first vote take part in the second, so
 // that a record which ends as a dead letter leaves no column behind.
-func (t *Table) infer(partition int32, records []*Record) (inference, error) {
-	draft := t.vote(partition, records)
+func (t *Table) infer(partition int32, records []*Record, census *schema.Census) (inference, error) {
+	draft := t.vote(partition, records, census)
 	trial := &Table{topic: t.topic, readRules: t.readRules, planned: t.state == missing}
 	trial.growth.StoresMeasures = false // A record that lacks only a measure fits.
 	if err := trial.bind(t.changedTo(t.numbering.Mark(draft.schema), draft.sources), false); err != nil {
 		return inference{}, err
 	}
+	trial.base.RecallMaps(t.base)
 	lacksRescued := false
 	fitting := slices.DeleteFunc(slices.Clone(records), func(record *Record) bool {
 		v := trial.convert(partition, record)
@@ -130,10 +149,10 @@ func (t *Table) infer(partition int32, records []*Record) (inference, error) {
 		lacksRescued = lacksRescued || fits && v.lacksRescued
 		return !fits
 	})
-	draft = t.vote(partition, fitting)
+	draft = t.vote(partition, fitting, census)
 	if !draft.changed {
 		// No record fits the majority's schema. A schema for the first record alone always exists.
-		draft = t.vote(partition, records[:1])
+		draft = t.vote(partition, records[:1], census)
 		// If the first record asks for no column either, the map of rescued values is what it waits for.
 		lacksRescued = lacksRescued || !draft.changed && t.convert(partition, records[0]).lacksRescued
 		t.rows.Rollback()
@@ -143,7 +162,7 @@ func (t *Table) infer(partition int32, records []*Record) (inference, error) {
 }
 
 // vote returns the table's schema with the new fields of the records.
-func (t *Table) vote(partition int32, records []*Record) (result inference) {
+func (t *Table) vote(partition int32, records []*Record, census *schema.Census) (result inference) {
 	type voter struct {
 		record  *Record
 		columns int
@@ -154,7 +173,7 @@ func (t *Table) vote(partition int32, records []*Record) (result inference) {
 		v := t.convert(partition, record)
 		t.rows.Rollback()
 		if v.recordErr == nil && v.lack != nil {
-			voters = append(voters, voter{record, v.lack.Columns()})
+			voters = append(voters, voter{record, census.Apply(v.lack).Columns()})
 			full = !draft.Add(v.lack) || full
 		}
 	}
@@ -163,7 +182,7 @@ func (t *Table) vote(partition int32, records []*Record) (result inference) {
 		slices.SortStableFunc(voters, func(a, b voter) int { return cmp.Compare(a.columns, b.columns) })
 		draft = t.base.NewDraft()
 		for _, voter := range voters {
-			draft.Add(t.convert(partition, voter.record).lack)
+			draft.Add(census.Apply(t.convert(partition, voter.record).lack))
 			t.rows.Rollback()
 		}
 	}

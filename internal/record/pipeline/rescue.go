@@ -106,14 +106,16 @@ func (p *Pipeline) awaitWidenings(r rejection, partition int32, record *Record) 
 	}
 }
 
-// sourcesOf says who chose the type of each field that grown adds to the table. drafted has the sources of the fields
-// that came from records.
-func (t *Table) sourcesOf(grown *iceberg.Schema, drafted map[int]control.TypeSource) (*tablefmt.Columns, error) {
+// recordOf returns what grown adds to the table's record of its columns. drafted has the sources of the fields that came
+// from records.
+func (t *Table) recordOf(
+	grown *iceberg.Schema, drafted map[int]control.TypeSource, census *schema.Census,
+) (*tablefmt.Columns, error) {
 	base, err := schema.NewBase(t.changedTo(grown, drafted), t.growth)
 	if err != nil {
 		return nil, err
 	}
-	added := &tablefmt.Columns{Sources: map[int]control.TypeSource{}}
+	added := &tablefmt.Columns{Sources: map[int]control.TypeSource{}, Arrivals: census.Arrivals(base.Layout)}
 	for _, id := range grown.FieldIDs() {
 		if node := base.Layout.Node(id); node != nil && id > t.bound.LastFieldID {
 			added.Sources[id] = base.Source(node)

@@ -127,9 +127,11 @@ func (t *Table) Found(found Shape) error {
 func (t *Table) bind(to Shape, frozen bool) error {
 	if was := t.bound; t.base != nil && frozen == t.frozen && to.LastFieldID == was.LastFieldID &&
 		to.Schema.ID == was.Schema.ID && to.Schema.Equals(was.Schema) && to.Spec.Equals(was.Spec) &&
-		to.Created == was.Created && slices.Equal(to.Refused, was.Refused) && reflect.DeepEqual(to.Columns, was.Columns) {
+		to.Created == was.Created && slices.Equal(to.Refused, was.Refused) && slices.Equal(to.Pending, was.Pending) &&
+		reflect.DeepEqual(to.Columns, was.Columns) {
 		return nil
 	}
+	earlier := t.base
 	t.base = nil
 	base, err := schema.NewBase(to, t.growth)
 	if err != nil {
@@ -140,6 +142,7 @@ func (t *Table) bind(to Shape, frozen bool) error {
 		return errors.New("it has no column of a type that icefence can write")
 	}
 	t.pin(base)
+	base.RecallMaps(earlier)
 	if t.keyer, err = partition.NewKeyer(layout, to.Spec); err != nil {
 		return err
 	}

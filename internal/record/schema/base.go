@@ -25,6 +25,8 @@ type Rules struct {
 	NoFixedWidth bool
 	// EntriesAsList gives a list of structs, and not a map, for a list of entries.
 	EntriesAsList bool
+	// InfersMaps gives a map, and not a struct, for an object whose keys are data.
+	InfersMaps bool
 	// StoresMeasures records an integer column's measure in the schema when the column first receives a time.
 	StoresMeasures bool
 	// Rescues says that a value which fits no column is kept in the row, and Widens that records may ask for a retype.
@@ -47,6 +49,8 @@ type Table struct {
 	// Created says that icefence created the table. Refused has the widenings that must not be raised again.
 	Created bool
 	Refused []Refusal
+	// Pending has the widenings that are still to come.
+	Pending []control.TypeChange
 }
 
 // Base is a table's schema as the starting point of a change.
@@ -66,6 +70,8 @@ type Base struct {
 	// or is also the name of a partition field.
 	taken map[string]bool
 	hints map[*column.Node]*Hint
+	// toMaps has the structs that are to become maps. A nil type marks one that a full table has judged a struct.
+	toMaps map[*column.Node]iceberg.Type
 	// formerKeys has the marked keys of earlier schemas by field id, and onceMarked has the full names of those fields.
 	// A new column of such a name needs a mark, or it would inherit the old one.
 	formerKeys map[int]string
@@ -81,6 +87,7 @@ func NewBase(table Table, rules Rules) (*Base, error) {
 	base := &Base{
 		Layout: layout, Rules: rules, lastFieldID: table.LastFieldID, taken: map[string]bool{},
 		hints: map[*column.Node]*Hint{}, table: table, pinned: map[*column.Node]bool{},
+		toMaps:     map[*column.Node]iceberg.Type{},
 		formerKeys: map[int]string{}, onceMarked: map[string]bool{},
 	}
 	for _, was := range slices.Backward(layout.Recall(table.Former)) {

@@ -71,6 +71,8 @@ type Sample struct {
 	Optional bool
 	// Measure is set for a time, in case its column is an integer.
 	Measure column.Measure
+	// Members counts all the keys of an object that inference may make a struct or a map. Otherwise it is 0.
+	Members int
 	Fields  []*Sample
 	// Element covers a list's elements or a map's values.
 	Element *Sample
@@ -140,8 +142,13 @@ func (s *Sample) Merge(other *Sample) *Sample {
 	if other != nil && s.Measure == (column.Measure{}) {
 		s.Measure = other.Measure
 	}
+	if s.isInferred(column.Struct) && other.isInferred(column.Map) {
+		s.toMap()
+	} else if s.isInferred(column.Map) && other.isInferred(column.Struct) {
+		other.toMap()
+	}
 	if other != nil && (s.Type == nil || other.Kinds == Only(column.KindOf(s.Type))) {
-		s.Kinds &= other.Kinds
+		s.Kinds, s.Members = s.Kinds&other.Kinds, max(s.Members, other.Members)
 		s.Key, s.Element = s.Key.Merge(other.Key), s.Element.Merge(other.Element)
 		for _, field := range other.Fields {
 			s.AddField(field)

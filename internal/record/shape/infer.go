@@ -27,7 +27,7 @@ func (p *Plan) infer(v *decode.Value, hint *schema.Hint) *schema.Sample {
 		}
 		return nil
 	case decode.Object:
-		sample = p.inferFields(v, hint)
+		sample = p.inferObject(v, hint)
 	case decode.List, decode.Map:
 		if first := v.First; first != nil && first.Entry && !p.base.EntriesAsList &&
 			first.Field("key") != nil && first.Field("value") != nil {
@@ -106,15 +106,16 @@ func (p *Plan) countField(parent, member *schema.Sample, columns *int) *schema.S
 	return parent
 }
 
+// inferElements describes a List, a Map, or an Object whose keys are data.
 func (p *Plan) inferElements(v *decode.Value, hint *schema.Hint) *schema.Sample {
 	kind, word := column.List, "element"
-	if v.Kind == decode.Map {
+	if v.Kind != decode.List {
 		kind, word = column.Map, "value"
 	}
 	var elements sampleMerger
 	inner := hint.Inner(word)
 	for member := v.First; member != nil && p.recordErr == nil; member = member.Next {
-		if kind == column.Map {
+		if v.Kind == decode.Map {
 			member = member.Next
 		}
 		if one := p.infer(member, inner); one != nil {

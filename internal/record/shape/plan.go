@@ -231,6 +231,9 @@ func (p *Plan) object(f *field, rep int16, v *decode.Value) (lack *schema.Sample
 		case child == dropped:
 		case child == nil:
 			p.keys.PushName([]byte(name))
+			if p.keepsForMap(f, v, name, member) {
+				continue
+			}
 			if !p.Full || p.partial || p.base.IsEssential(f.PathOf(name)) || !p.rescueMember(f, name, member) {
 				if key := p.infer(member, hintOfKey(f.hint, v, name, displaced[name])); key != nil {
 					lack = p.addKey(lack, f, name, key, &columns)
@@ -249,6 +252,9 @@ func (p *Plan) object(f *field, rep int16, v *decode.Value) (lack *schema.Sample
 		if one != nil {
 			lack = p.addField(lack, name, one, &columns)
 		}
+	}
+	if lack != nil && f.Parent != nil {
+		lack.Members = p.membersOf(v, f.hint)
 	}
 	if p.keys.Mark() != mark {
 		p.fail(p.keys.PopNames(mark))

@@ -166,6 +166,8 @@ func Bind(to *pipeline.Table, table *dest.Table) error {
 	for _, widening := range table.Widenings {
 		if widening.Refusal != "" {
 			shape.Refused = append(shape.Refused, schema.Refusal{TypeChange: widening.TypeChange, Reason: widening.Refusal})
+		} else {
+			shape.Pending = append(shape.Pending, widening.TypeChange)
 		}
 	}
 	return to.Found(shape)

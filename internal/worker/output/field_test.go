@@ -188,14 +188,12 @@ func TestChangingKeysDoNotExplodeIntoColumns(t *testing.T) {
 		keys = append(keys, fmt.Sprintf(`"u%d":%[1]d`, i))
 	}
 	record := `{"by_user":{` + strings.Join(keys, ",") + `}}`
-	r := newRig(t, noRescue)
-	r.write(record, `{"a":1}`)
-	r.expect("{a:long}", "too_many_columns", row{"a": "1"})
-
-	r = newRig(t, withColumns(spec.Columns{Types: texts{"by_user": "map<string,long>"}}))
-	r.write(record)
-	rows, _ := r.outcome()
-	equal(t, "entries", len(rows[0]["by_user"].([]any)), len(keys))
+	for _, types := range []texts{nil, {"by_user": "map<string,long>"}} {
+		r := newRig(t, withColumns(spec.Columns{Types: types}), noRescue)
+		r.write(record)
+		rows, _ := r.outcome()
+		equal(t, "entries", len(rows[0]["by_user"].([]any)), len(keys))
+	}
 }
 
 func TestABadPartitionSpecCreatesNoTable(t *testing.T) {
