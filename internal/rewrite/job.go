@@ -54,6 +54,9 @@ type job struct {
 
 func (j *job) run() claim.Rewrote {
 	err := j.writeFiles()
+	if j.needsRescuedColumn(err) {
+		err = j.startOverWithRescuedColumn()
+	}
 	j.rows = nil
 	j.charge(0)
 	if err != nil {

@@ -1,15 +1,20 @@
 package rewrite
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/apache/iceberg-go"
 
 	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/dest"
 	"github.com/icefence/icefence/internal/filelist"
 	"github.com/icefence/icefence/internal/filename"
 	"github.com/icefence/icefence/internal/record/column"
+	"github.com/icefence/icefence/internal/retype/convert"
+	"github.com/icefence/icefence/internal/tablefmt"
 )
 
 // copyReported writes a report's rows again in the current schema, file by file. Reading converts them.
@@ -88,4 +93,29 @@ func (t *target) partitionOf(file control.File) ([][]byte, error) {
 		}
 	}
 	return partition, nil
+}
+
+// needsRescuedColumn reports whether the job failed only because a report has a value to rescue, and the table no
+// column for it.
+func (j *job) needsRescuedColumn(err error) bool {
+	loss, found := errors.AsType[*convert.Loss](err)
+	return found && loss.NeedsRescuedColumn && j.task.Reported != nil
+}
+
+// startOverWithRescuedColumn goes on also if someone else has changed the schema first, perhaps to the same end.
+func (j *job) startOverWithRescuedColumn() error {
+	j.removeFiles()
+	j.rows, j.rowBytes, j.unread, j.lasting = nil, 0, "", false
+	ctx, cancel := context.WithTimeout(j.ctx, describeTimeout)
+	defer cancel()
+	var added tablefmt.Columns
+	_, err := j.Tables.Evolve(ctx, j.target.Table, added.WithRescued(j.target.Schema, j.target.LastFieldID), &added)
+	if err != nil && !errors.Is(err, dest.ErrSchemaChanged) {
+		return fmt.Errorf("add the column %s: %w", tablefmt.RescuedColumn, err)
+	}
+	err = j.writeFiles()
+	if j.needsRescuedColumn(err) {
+		j.lasting = false
+	}
+	return err
 }

@@ -82,6 +82,14 @@ func addSchema(to *dest.Table, schema *iceberg.Schema, isCurrent bool) {
 	slices.SortFunc(to.Former, func(a, b *iceberg.Schema) int { return a.ID - b.ID })
 }
 
+func (o oneTable) Evolve(
+	_ context.Context, _ dest.Table, schema *iceberg.Schema, added *tablefmt.Columns,
+) (_ dest.Table, err error) {
+	o.table.Properties, err = added.AddTo(o.table.Properties, o.table.LastFieldID)
+	addSchema(o.table, schema, true)
+	return *o.table, err
+}
+
 // begun is a retype whose fields are reserved.
 type begun struct {
 	control.Retype

@@ -257,7 +257,7 @@ func TestAnOldFileIsRefusedIfItsValuesHaveNoPlace(t *testing.T) {
 }
 
 func TestAReportIsConvertedWithItsKeyFilesAndMisfits(t *testing.T) {
-	r := newRigOf(t, "string", iceberg.NestedField{ID: 2, Name: "p", Type: iceberg.Int32Type{}}, firstRescued)
+	r := newRigOf(t, "string", iceberg.NestedField{ID: 2, Name: "p", Type: iceberg.Int32Type{}})
 	r.table.FormatVersion = 3
 	r.table.Specs = []iceberg.PartitionSpec{iceberg.NewPartitionSpec(
 		iceberg.PartitionField{SourceIDs: []int{2}, FieldID: 1000, Name: "p", Transform: iceberg.IdentityTransform{}},
@@ -321,9 +321,9 @@ func TestASurveyCountsLiveValuesAndNamesTheRecordsOfLostOnes(t *testing.T) {
 	})
 }
 
-// BenchmarkRetype compares retypes with a compaction of the same file of orders.
+// BenchmarkRetype compares retypes with a compaction of the same files of orders.
 func BenchmarkRetype(b *testing.B) {
-	const rowCount = 100_000
+	const rowCount, copies = 20_000, 10
 	for _, c := range []struct {
 		name, to string
 		id       int
@@ -354,7 +354,7 @@ func BenchmarkRetype(b *testing.B) {
 					rows[i][1], rows[i][21] = nil, rescuedMap(firstRescued, "price", "19.99")
 				}
 			}
-			task := taskOf(asInputs(r.merge(r.putRows(rows...)))...)
+			task := taskOf(slices.Repeat(asInputs(r.merge(r.putRows(rows...))), copies)...)
 			if c.to != "" {
 				task.Retype = new(r.beginAs(c.id, c.to, "").Retype)
 			}
@@ -362,7 +362,7 @@ func BenchmarkRetype(b *testing.B) {
 				_, err := r.run(task)
 				must(b, err)
 			}
-			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N)/rowCount, "ns/row")
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N)/(rowCount*copies), "ns/row")
 		})
 	}
 }
