@@ -113,8 +113,8 @@ func (s *sample) take(leaves []column.Leaf) {
 		data := leaves[i].Data
 		for _, length := range leaves[i].Lens {
 			if at == next {
-				metadata, value := variant.Split(data[:length])
-				s.metadata = variant.MetadataOf(metadata)
+				var value variant.Value
+				s.metadata, value = variant.Split(data[:length])
 				s.count(&s.root, value, 0)
 				s.variants++
 				next = uint64(s.variants)*step + uint64(s.variants)*goldenRatio>>32%step

@@ -135,10 +135,11 @@ func (s *Shredder) addRows(from *column.Leaf, bytes int) (rows int) {
 			s.addNulls(root, def, rep)
 			continue
 		}
-		metadata, value := variant.Split(data[:lens[0]])
-		s.size, s.metadata = s.size+int(lens[0]), variant.MetadataOf(metadata)
-		data, lens = data[lens[0]:], lens[1:]
-		s.addBytes(root.Children[0], rep, metadata)
+		stored := data[:lens[0]]
+		data, lens, s.size = data[len(stored):], lens[1:], s.size+len(stored)
+		var value variant.Value
+		s.metadata, value = variant.Split(stored)
+		s.addBytes(root.Children[0], rep, stored[:len(stored)-len(value)])
 		s.add(&s.plan.root, rep, value)
 	}
 	return rows
@@ -245,11 +246,13 @@ func (s *Shredder) addObject(to *slot, rep int16, v variant.Value) {
 	members, fields, mark := v.Members(), to.inner, len(s.rest)
 	for i := range members.Len {
 		key := s.metadata.Key(members.ID(i))
-		for len(fields) > 0 && fields[0].key != string(key) && fields[0].key < string(key) {
+		found := len(fields) > 0 && fields[0].key == string(key)
+		for !found && len(fields) > 0 && fields[0].key < string(key) {
 			s.addNulls(fields[0].group, to.typed.Def, rep)
 			fields = fields[1:]
+			found = len(fields) > 0 && fields[0].key == string(key)
 		}
-		if len(fields) > 0 && fields[0].key == string(key) {
+		if found {
 			s.add(&fields[0], rep, members.At(i))
 			fields = fields[1:]
 		} else {

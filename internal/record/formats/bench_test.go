@@ -17,23 +17,24 @@ import (
 // groupRows is about as many clicks as a worker encodes in one go, at most.
 const groupRows = 150_000
 
+func cpuTime(b *testing.B) int64 {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return usage.Utime.Nano() + usage.Stime.Nano()
+}
+
 // measure reports the process's CPU time, which a busy machine disturbs less than the clock's: the mean, and the best
 // round.
 func (l *loader) measure(b *testing.B, round func()) {
-	cpu := func() int64 {
-		var usage syscall.Rusage
-		if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
-			b.Fatal(err)
-		}
-		return usage.Utime.Nano() + usage.Stime.Nano()
-	}
 	round()
 	runtime.GC()
 	total, best, size := int64(0), int64(math.MaxInt64), 0
 	for b.Loop() {
-		start := cpu()
+		start := cpuTime(b)
 		round()
-		spent := cpu() - start
+		spent := cpuTime(b) - start
 		total, best = total+spent, min(best, spent)
 	}
 	for _, record := range l.records {
@@ -54,6 +55,10 @@ func writeTo(out io.Writer, format *datafile.Format, buffers []*column.Buffer) i
 		panic(err)
 	}
 	return must(file.Finish()).Bytes
+}
+
+func discard(format *datafile.Format, buffers []*column.Buffer) int64 {
+	return writeTo(io.Discard, format, buffers)
 }
 
 // toParquet buffers the records by table partition as a worker does, and writes a file for each.
@@ -95,9 +100,11 @@ func wrapped(_ *testing.B, records [][]byte) [][]byte {
 	return records
 }
 
+var variantLoad = load{name: "variant", reshape: wrapped, types: map[string]string{"v": "variant"}}
+
 var loads = []load{
 	{name: "json"},
-	{name: "variant", reshape: wrapped, types: map[string]string{"v": "variant"}},
+	variantLoad,
 	// zstd's levels 1 and 2 both select the library's fastest encoder, but only level 1 uses package frame.
 	{name: "json-without-frame", properties: map[string]string{"write.parquet.compression-level": "2"}},
 	{name: "avro", format: spec.FormatAvro}, {name: "protobuf", format: spec.FormatProtobuf},
@@ -138,14 +145,27 @@ func BenchmarkToColumns(b *testing.B) {
 
 // BenchmarkToParquet goes on to the bytes of Parquet files.
 func BenchmarkToParquet(b *testing.B) {
-	write := func(format *datafile.Format, buffers []*column.Buffer) int64 {
-		return writeTo(io.Discard, format, buffers)
-	}
 	for _, c := range loads {
 		b.Run(c.name, func(b *testing.B) {
 			l, size := c.open(b, groupRows), int64(0)
-			l.measure(b, func() { size = l.toParquet(write, c.properties) })
+			l.measure(b, func() { size = l.toParquet(discard, c.properties) })
 			b.ReportMetric(float64(size)/groupRows, "B/row")
 		})
 	}
+}
+
+// BenchmarkVariantAgainstTyped lets the two take turns, so that a machine's changing speed affects both alike.
+func BenchmarkVariantAgainstTyped(b *testing.B) {
+	loaders := []*loader{load{reshape: wrapped}.open(b, groupRows/3), variantLoad.open(b, groupRows/3)}
+	var spent, size [2]int64
+	for b.Loop() {
+		for i, l := range loaders {
+			start := cpuTime(b)
+			size[i] = l.toParquet(discard, nil)
+			spent[i] += cpuTime(b) - start
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(spent[1])/float64(spent[0]), "cpu-ratio")
+	b.ReportMetric(float64(size[1])/float64(size[0]), "size-ratio")
 }

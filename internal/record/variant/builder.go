@@ -11,8 +11,12 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 )
 
-// keptBytes is the most memory that outlives the variant that needed it.
-const keptBytes = 64 << 10
+const (
+	// keptBytes is the most memory that outlives the variant that needed it.
+	keptBytes = 64 << 10
+	// A builder remembers 1<<orderBits orders of objects that have at most maxRemembered fields.
+	orderBits, maxRemembered = 6, 64
+)
 
 // Builder encodes one variant at a time, and reuses its memory. Each variant starts with [Builder.Reset].
 type Builder struct {
@@ -21,6 +25,10 @@ type Builder struct {
 	// members has the members so far of each open container.
 	members []member
 	scratch []byte
+
+	// orders has, by a hash of an object's keys, the places that its sorted fields came from.
+	orders   *[1 << orderBits][]uint8
+	unsorted []member
 }
 
 type member struct {
@@ -35,18 +43,15 @@ type Mark struct{ data, members int }
 
 // Reset starts a new variant.
 func (b *Builder) Reset() {
-	if cap(b.data)+cap(b.scratch)+16*cap(b.members)+cap(b.keys.names) > keptBytes {
-		*b = Builder{}
+	if cap(b.data)+cap(b.scratch)+16*cap(b.members) > keptBytes {
+		b.data, b.scratch, b.members = nil, nil, nil
 	}
 	b.data, b.members = b.data[:0], b.members[:0]
 	b.keys.reset()
 }
 
 // Finish returns the variant's two parts, which are valid until the builder is next used.
-func (b *Builder) Finish() (metadata, value []byte) {
-	b.scratch = b.keys.appendMetadata(b.scratch[:0])
-	return b.scratch, b.data
-}
+func (b *Builder) Finish() (metadata, value []byte) { return b.keys.encode(), b.data }
 
 // Null adds a null.
 func (b *Builder) Null() { b.data = append(b.data, byte(Null<<2)) }
@@ -118,9 +123,23 @@ func (b *Builder) sized(typ Type, data []byte) {
 func (b *Builder) Open() Mark { return Mark{len(b.data), len(b.members)} }
 
 // Key starts a field of the open object. The key must be valid UTF-8, and its value must follow.
-func (b *Builder) Key(key []byte) {
-	prefix := prefixOf(key)
-	b.members = append(b.members, member{prefix, b.keys.add(key, prefix), uint32(len(b.data))})
+func (b *Builder) Key(key []byte) { b.addField(b.keys.learn(key)) }
+
+// ExpectedKey does in one comparison what a JSON scanner and [Builder.Key] do, for the key that came at this point
+// before. It returns the length of the quoted key and colon that text starts with, or 0 if it added nothing.
+func (b *Builder) ExpectedKey(text []byte) int {
+	at := b.keys.expected()
+	key := &b.keys.known[at]
+	if !key.isPlain || !bytes.HasPrefix(text, b.keys.names[key.start:key.end]) {
+		return 0
+	}
+	b.addField(at)
+	return int(key.end - key.start)
+}
+
+func (b *Builder) addField(at uint32) {
+	key := b.keys.use(at)
+	b.members = append(b.members, member{key.prefix, key.id, uint32(len(b.data))})
 }
 
 // Element starts an element of the open array. Its value must follow.
@@ -138,7 +157,7 @@ func (b *Builder) CloseObject(mark Mark) (repeated []byte, ok bool) {
 			return b.keys.key(fields[i].id), false
 		}
 	}
-	b.close(mark, widthOf(len(b.keys.entries)))
+	b.close(mark, widthOf(len(b.keys.used)))
 	return nil, true
 }
 
@@ -149,20 +168,36 @@ func (b *Builder) compare(x, y member) int {
 	return bytes.Compare(b.keys.key(x.id), b.keys.key(y.id))
 }
 
-// sort orders fields by their keys. For the usual object, an insertion sort with no calls is much the faster.
+// sort orders fields by their keys. It starts from the order that a similar object had, which is usually right, so
+// that an insertion sort only has to check it.
 func (b *Builder) sort(fields []member) {
-	if len(fields) > 48 {
+	if len(fields) > maxRemembered {
 		slices.SortFunc(fields, b.compare)
 		return
 	}
-	for i, field := range fields {
-		for ; i > 0 && field.prefix <= fields[i-1].prefix; i-- {
-			if field.prefix == fields[i-1].prefix && b.compare(field, fields[i-1]) >= 0 {
-				break
-			}
-			fields[i] = fields[i-1]
+	const odd = 0x9e3779b97f4a7c15
+	var shape uint64
+	for i := range fields {
+		shape = bits.RotateLeft64(shape, 7) + fields[i].prefix
+	}
+	if b.orders == nil {
+		b.orders = new([1 << orderBits][]uint8)
+	}
+	remembered := &b.orders[shape*odd>>(64-orderBits)]
+	if len(*remembered) != len(fields) {
+		*remembered = (*remembered)[:0]
+		for i := range fields {
+			*remembered = append(*remembered, uint8(i))
 		}
-		fields[i] = field
+	}
+	b.unsorted = append(b.unsorted[:0], fields...)
+	order := *remembered
+	for i, from := range order {
+		field := b.unsorted[from]
+		for ; i > 0 && field.prefix <= fields[i-1].prefix && b.compare(field, fields[i-1]) < 0; i-- {
+			fields[i], order[i] = fields[i-1], order[i-1]
+		}
+		fields[i], order[i] = field, from
 	}
 }
 
@@ -177,8 +212,11 @@ func (b *Builder) close(mark Mark, idWidth int) {
 	for i := range members {
 		header = appendUint(header, int(members[i].start)-mark.data, offsetWidth)
 	}
-	b.scratch = appendUint(header, size, offsetWidth)
-	b.data, b.members = slices.Insert(b.data, mark.data, b.scratch...), b.members[:mark.members]
+	header = appendUint(header, size, offsetWidth)
+	b.data = append(b.data, header...)
+	copy(b.data[mark.data+len(header):], b.data[mark.data:])
+	copy(b.data[mark.data:], header)
+	b.scratch, b.members = header, b.members[:mark.members]
 }
 
 // appendHead appends a container's first byte and its number of members. idWidth is 0 for an array.

@@ -3,6 +3,7 @@ package variant
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/icefence/icefence/internal/record/decode"
@@ -47,8 +48,8 @@ func (b *Builder) copyWith(metadata, value []byte, walk func(*copier, Value, int
 	if metadata[0]&0x0F != version {
 		return fmt.Errorf("a variant has version %d, and icefence reads only version %d", metadata[0]&0x0F, version)
 	}
-	c := copier{Builder: b, metadata: MetadataOf(metadata[:len(metadata):len(metadata)]), room: len(value)}
-	return walk(&c, value[:len(value):len(value)], 0)
+	keys, _ := Split(slices.Clip(metadata))
+	return walk(&copier{Builder: b, metadata: keys, room: len(value)}, slices.Clip(value), 0)
 }
 
 func (c *copier) value(v Value, depth int) error {

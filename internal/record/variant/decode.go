@@ -9,8 +9,8 @@ import (
 
 // Decode sets to, which must be new, to a stored variant. The result points into stored.
 func Decode(tree *decode.Tree, to *decode.Value, stored []byte) {
-	metadata := MetadataOf(stored)
-	decodeValue(tree, to, &metadata, metadata.rest())
+	metadata, value := Split(stored)
+	decodeValue(tree, to, &metadata, value)
 }
 
 // AppendJSON appends a stored variant as JSON text.

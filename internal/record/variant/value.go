@@ -78,24 +78,19 @@ type Metadata struct {
 	width          int
 }
 
-// Split returns the two parts of a stored variant.
-func Split(stored []byte) (metadata []byte, value Value) {
-	size := len(stored) - len(MetadataOf(stored).rest())
-	return stored[:size], stored[size:]
+// Split returns the two parts of a stored variant. The metadata is stored[:len(stored)-len(value)].
+func Split(stored []byte) (metadata Metadata, value Value) {
+	width := int(stored[0]>>6) + 1
+	names := 1 + width*(uintAt(stored, 1, width)+2)
+	end := names + uintAt(stored, names-width, width)
+	return Metadata{offsets: stored[1+width : names : names], names: stored[names:end:end], width: width}, stored[end:]
 }
-
-// MetadataOf reads the metadata that data starts with.
-func MetadataOf(data []byte) Metadata {
-	width := int(data[0]>>6) + 1
-	end := 1 + width*(uintAt(data, 1, width)+2)
-	return Metadata{offsets: data[1+width : end], names: data[end:], width: width}
-}
-
-// rest returns what follows the last key.
-func (m Metadata) rest() []byte { return m.names[uintAt(m.offsets, len(m.offsets)-m.width, m.width):] }
 
 // Key returns the key with an id.
 func (m *Metadata) Key(id int) []byte {
+	if m.width == 1 {
+		return m.names[m.offsets[id]:m.offsets[id+1]]
+	}
 	return m.names[uintAt(m.offsets, id*m.width, m.width):uintAt(m.offsets, (id+1)*m.width, m.width)]
 }
 

@@ -48,11 +48,14 @@ func (p *Plan) variantObject() bool {
 	mark := p.builder.Open()
 	more, ok := p.enter('}')
 	for ; more; more, ok = p.next('}') {
-		key, ok := p.key()
-		if !ok {
+		p.peek()
+		if n := p.builder.ExpectedKey(p.data[p.pos:]); n > 0 {
+			p.pos += n
+		} else if key, ok := p.key(); ok {
+			p.builder.Key(key)
+		} else {
 			return false
 		}
-		p.builder.Key(key)
 		if !p.variantValue() {
 			return false
 		}
