@@ -6,7 +6,7 @@ import (
 )
 
 // shredStepBytes is how much of a variant column is shredded at once, which bounds the memory that shredding takes.
-const shredStepBytes = 8 << 20
+const shredStepBytes = 4 << 20
 
 // planVariants chooses how the file stores each variant column, from the file's first rows.
 func (f *File) planVariants(buffers []*column.Buffer) (map[*column.Node]*shred.Plan, error) {

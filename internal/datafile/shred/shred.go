@@ -1,218 +1,221 @@
 package shred
 
 import (
-	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
-	"github.com/apache/iceberg-go"
 
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/variant"
 )
 
-// noID is the field id of a variant's parts, which have none in a file.
-const noID = -1
-
-// Plan is how one file stores a variant column.
-type Plan struct {
-	// Parts has the file's columns under the variant. Its root stands for the variant itself.
-	Parts  *column.Layout
-	column *column.Node
-	root   slot
-}
-
-// slot is a value and a typed_value, which between them hold one value of the variant.
-type slot struct {
-	// key is set for an object's field.
-	key string
-	// group is the node around the two columns, and typed is nil if there is no typed_value.
-	group, value, typed *column.Node
-	// inner has an object's shredded fields in the order of their keys, or else an array's element.
-	inner []slot
-}
-
-func pairOf(typed iceberg.Type) *iceberg.StructType {
-	return &iceberg.StructType{FieldList: []iceberg.NestedField{
-		{ID: noID, Name: Value, Type: iceberg.BinaryType{}}, {ID: noID, Name: TypedValue, Type: typed},
-	}}
-}
-
-// NewPlan gives typed columns to the frequent fields of the leaves' variants. With no leaves, it shreds nothing.
-func NewPlan(node *column.Node, leaves []column.Leaf) (*Plan, error) {
-	fields := []iceberg.NestedField{
-		{ID: noID, Name: Metadata, Type: iceberg.BinaryType{}, Required: true},
-		{ID: noID, Name: Value, Type: iceberg.BinaryType{}, Required: true},
-	}
-	if typed := choose(leaves); typed != nil {
-		fields = append(fields[:1], pairOf(typed).FieldList...)
-	}
-	parts, err := column.NewLayoutUnder(node, fields)
-	if err != nil {
-		return nil, err
-	}
-	return &Plan{Parts: parts, column: node, root: newSlot(parts.Root)}, nil
-}
-
-func newSlot(group *column.Node) slot {
-	s := slot{key: group.Name, group: group, value: group.Field(Value), typed: group.Field(TypedValue)}
-	if s.typed != nil {
-		for _, child := range s.typed.Children {
-			s.inner = append(s.inner, newSlot(child))
-		}
-	}
-	return s
-}
-
-// IsEncoded reports whether one of a plan's columns holds encoded variants or metadata, for which bounds mean nothing.
-func IsEncoded(part *column.Node) bool { return part.Name != TypedValue }
+// blockBytes is how much of a column is split at once. A block is split one part after another, which takes half the
+// time of going variant by variant, and so it should stay in the CPU's cache.
+const blockBytes = 32 << 10
 
 // Shredder splits variants. It keeps only scratch memory from one call to the next.
 type Shredder struct {
 	// Leaves has a leaf for each of the plan's parts.
 	Leaves []column.Leaf
 
-	plan     *Plan
-	metadata variant.Metadata
-	// rest is a stack of the fields that the open objects keep encoded.
-	rest []int
-	// size is about how many bytes Leaves holds.
-	size int
+	// data has the block's variants, and metadata one entry for each run of them that has the same.
+	data     []byte
+	metadata []variant.Metadata
+	levels   arena[int16]
+	indexes  arena[int32]
+	// An object has the shredded fields in matches, and keeps the members in rest encoded.
+	matches []match
+	rest    []int
+}
+
+// entries are what a block has at one path. Each has a definition level, and in a list a repetition level.
+type entries struct {
+	defs, reps []int16
+	// starts has each value's offset in the block, or 0 if there is none. metadata has the index of its metadata.
+	starts, metadata []int32
+}
+
+// match pairs a member of an object with a shredded field.
+type match struct{ member, field int }
+
+// arena hands out zeroed slices, which last until its length is set to 0.
+type arena[T any] []T
+
+func (a *arena[T]) take(n int) []T {
+	if len(*a)+n > cap(*a) {
+		*a = make([]T, 0, 2*cap(*a)+n)
+	}
+	*a = (*a)[:len(*a)+n]
+	taken := (*a)[len(*a)-n:]
+	clear(taken)
+	return taken
 }
 
 // Size is the memory that the shredder holds.
-func (s *Shredder) Size() (size int64) {
-	all := s.Leaves[:cap(s.Leaves)]
+func (s *Shredder) Size() int64 {
+	size, all := int64(2*cap(s.levels)+4*cap(s.indexes)+8*cap(s.rest)), s.Leaves[:cap(s.Leaves)]
 	for i := range all {
 		size += all[i].Size()
 	}
-	return size + 8*int64(cap(s.rest))
+	return size
+}
+
+// filled is about how many bytes s.Leaves holds.
+func (s *Shredder) filled() (size int) {
+	for i := range s.Leaves {
+		size += 4*len(s.Leaves[i].Defs) + 8*s.Leaves[i].Values() + len(s.Leaves[i].Data)
+	}
+	return size
 }
 
 // Shred sets s.Leaves to the first rows of from, about as many as make some bytes. It returns the other rows, and
 // changes from.
 func (s *Shredder) Shred(plan *Plan, from []column.Leaf, bytes int) []column.Leaf {
-	s.plan, s.size, s.Leaves = plan, 0, s.Leaves[:cap(s.Leaves)]
-	if missing := len(plan.Parts.Leaves) - len(s.Leaves); missing > 0 {
-		s.Leaves = append(s.Leaves, make([]column.Leaf, missing)...)
-	}
-	s.Leaves = s.Leaves[:len(plan.Parts.Leaves)]
+	parts := len(plan.Parts.Leaves)
+	s.Leaves = slices.Grow(s.Leaves[:0], parts)[:parts]
 	for i := range s.Leaves {
 		s.Leaves[i].Reset()
 	}
 	rows := 0
-	for len(from) > 0 && s.size < bytes {
-		taken := s.addRows(&from[0], bytes)
-		rows += taken
-		if taken == from[0].Rows() {
+	for len(from) > 0 && s.filled() < bytes {
+		var block column.Leaf
+		block, from[0] = from[0].Split(plan.column, blockRows(plan.column, &from[0]))
+		if from[0].Rows() == 0 {
 			from = from[1:]
-		} else {
-			_, from[0] = from[0].Split(plan.column, taken)
 		}
+		s.addBlock(plan, &block)
+		rows += block.Rows()
 	}
 	for i := range s.Leaves {
 		s.Leaves[i].SetRows(rows)
 	}
-	s.plan, s.metadata = nil, variant.Metadata{}
+	clear(s.metadata[:cap(s.metadata)])
+	s.data = nil
 	return from
 }
 
-// addRows returns how many of the leaf's rows it added.
-func (s *Shredder) addRows(from *column.Leaf, bytes int) (rows int) {
-	root, data, lens := s.plan.Parts.Root, from.Data, from.Lens
-	for i, def := range from.Defs {
-		var rep int16
-		if root.Rep > 0 {
-			rep = from.Reps[i]
-		}
-		if rep == 0 {
-			if s.size >= bytes {
+// blockRows counts the leaf's first rows that make a block.
+func blockRows(node *column.Node, leaf *column.Leaf) (rows int) {
+	size, lens := 0, leaf.Lens
+	for i, def := range leaf.Defs {
+		if node.Rep == 0 || leaf.Reps[i] == 0 {
+			if size >= blockBytes {
 				break
 			}
 			rows++
 		}
-		if def < root.Def {
-			s.addNulls(root, def, rep)
-			continue
+		size += 16
+		if def == node.Def {
+			size, lens = size+int(lens[0]), lens[1:]
 		}
-		stored := data[:lens[0]]
-		data, lens, s.size = data[len(stored):], lens[1:], s.size+len(stored)
-		var value variant.Value
-		s.metadata, value = variant.Split(stored)
-		s.addBytes(root.Children[0], rep, stored[:len(stored)-len(value)])
-		s.add(&s.plan.root, rep, value)
 	}
 	return rows
 }
 
-func (s *Shredder) addLevel(node *column.Node, def, rep int16) *column.Leaf {
-	leaf := &s.Leaves[node.First]
-	leaf.Defs = append(leaf.Defs, def)
-	if node.Rep > 0 {
-		leaf.Reps = append(leaf.Reps, rep)
+func (s *Shredder) addBlock(plan *Plan, block *column.Leaf) {
+	s.data, s.metadata, s.levels, s.indexes = block.Data, s.metadata[:0], s.levels[:0], s.indexes[:0]
+	n := len(block.Defs)
+	e := entries{defs: block.Defs, reps: block.Reps, starts: s.indexes.take(n), metadata: s.indexes.take(n)}
+	leaf, _ := s.addLevels(plan.Parts.Root.Children[0], &e)
+	var last []byte
+	at, lens := 0, block.Lens
+	for i, def := range e.defs {
+		if def < plan.column.Def {
+			continue
+		}
+		stored := s.data[at : at+int(lens[0])]
+		// Metadata says how long it is, so a variant that starts with the last metadata has no more of it.
+		if last == nil || len(stored) < len(last) || string(stored[:len(last)]) != string(last) {
+			metadata, value := variant.Split(stored)
+			s.metadata, last = append(s.metadata, metadata), stored[:len(stored)-len(value)]
+		}
+		appendBytes(leaf, last)
+		e.starts[i], e.metadata[i] = int32(at+len(last)), int32(len(s.metadata)-1)
+		at, lens = at+len(stored), lens[1:]
 	}
-	return leaf
+	s.add(&plan.root, &e)
 }
 
-// addNulls adds an entry with no value to each column under a node.
-func (s *Shredder) addNulls(node *column.Node, def, rep int16) {
-	for _, leaf := range s.plan.Parts.Leaves[node.First:node.End] {
-		s.addLevel(leaf, def, rep)
-	}
-	s.size += 4 * (node.End - node.First)
+// addLevels adds the entries to a part, as NULLs if the part is optional. It returns their definition levels there.
+func (s *Shredder) addLevels(part *column.Node, e *entries) (*column.Leaf, []int16) {
+	leaf := &s.Leaves[part.First]
+	leaf.Defs, leaf.Reps = append(leaf.Defs, e.defs...), append(leaf.Reps, e.reps...)
+	return leaf, leaf.Defs[len(leaf.Defs)-len(e.defs):]
 }
 
-func (s *Shredder) addBytes(node *column.Node, rep int16, data []byte) {
-	leaf := s.addLevel(node, node.Def, rep)
+func appendBytes(leaf *column.Leaf, data []byte) {
 	leaf.Data, leaf.Lens = append(leaf.Data, data...), append(leaf.Lens, uint32(len(data)))
 }
 
-func (s *Shredder) addNum(node *column.Node, rep int16, num int64) {
-	leaf := s.addLevel(node, node.Def, rep)
-	leaf.Nums = append(leaf.Nums, num)
+// encodedPart is a slot's value column, with the definition levels of the entries that are being added.
+type encodedPart struct {
+	leaf *column.Leaf
+	defs []int16
+	def  int16
 }
 
-// add puts a value in the slot's typed_value if it fits, and otherwise in its value.
-func (s *Shredder) add(to *slot, rep int16, v variant.Value) {
-	switch typ := v.Type(); {
+// set keeps the value of an entry encoded.
+func (p *encodedPart) set(i int, v variant.Value) {
+	appendBytes(p.leaf, v[:v.Size()])
+	p.defs[i] = p.def
+}
+
+// add puts each value in the slot's typed_value if it fits, and otherwise in its value.
+func (s *Shredder) add(to *slot, e *entries) {
+	encoded := encodedPart{def: to.value.Def}
+	encoded.leaf, encoded.defs = s.addLevels(to.value, e)
+	switch {
 	case to.typed == nil:
-		s.addBytes(to.value, rep, v[:v.Size()])
-	case typ == variant.Object && to.typed.Kind == column.Struct:
-		s.addObject(to, rep, v)
-	case s.addTyped(to, rep, v, typ):
-		s.addLevel(to.value, to.group.Def, rep)
+		for i, start := range e.starts {
+			if start != 0 {
+				encoded.set(i, s.data[start:])
+			}
+		}
+	case to.typed.Kind == column.Struct:
+		s.addObjects(to, e, &encoded)
+	case to.typed.Kind == column.List:
+		s.addArrays(to, e, &encoded)
 	default:
-		s.addBytes(to.value, rep, v[:v.Size()])
-		s.addNulls(to.typed, to.group.Def, rep)
+		leaf, defs := s.addLevels(to.typed, e)
+		for i, start := range e.starts {
+			switch v := variant.Value(s.data[start:]); {
+			case start == 0:
+			case appendTyped(leaf, to.typed, v):
+				defs[i]++
+			default:
+				encoded.set(i, v)
+			}
+		}
 	}
 }
 
-// addTyped reports whether the slot's typed_value took the value.
-func (s *Shredder) addTyped(to *slot, rep int16, v variant.Value, typ variant.Type) bool {
-	node := to.typed
-	switch kind := node.Kind; {
+// appendTyped reports whether a primitive column took the value.
+func appendTyped(leaf *column.Leaf, node *column.Node, v variant.Value) bool {
+	var num int64
+	switch typ, kind := v.Type(), node.Kind; {
 	case kind == column.Long && typ.IsInteger():
-		s.addNum(node, rep, v.Int())
+		num = v.Int()
 	case kind != kinds[typ]:
 		return false
 	case kind == column.String, kind == column.Binary:
-		s.addBytes(node, rep, v.Bytes())
+		appendBytes(leaf, v.Bytes())
+		return true
 	case kind == column.Decimal:
-		return s.addDecimal(node, rep, v)
+		return appendDecimal(leaf, node, v)
 	case kind == column.Boolean:
-		s.addNum(node, rep, int64(variant.False-typ))
+		num = int64(variant.False - typ)
 	case kind == column.Float, kind == column.Double:
-		s.addNum(node, rep, int64(math.Float64bits(v.Float())))
-	case kind == column.List:
-		s.addArray(to, rep, v)
+		num = int64(math.Float64bits(v.Float()))
 	default:
-		s.addNum(node, rep, v.Int())
+		num = v.Int()
 	}
+	leaf.Nums = append(leaf.Nums, num)
 	return true
 }
 
-// addDecimal takes any exact number that needs no rounding. The encoding counts 1 and 1.00 as the same value.
-func (s *Shredder) addDecimal(node *column.Node, rep int16, v variant.Value) bool {
+// appendDecimal takes any exact number that needs no rounding. The encoding counts 1 and 1.00 as the same value.
+func appendDecimal(leaf *column.Leaf, node *column.Node, v variant.Value) bool {
 	unscaled, scale := v.Decimal()
 	zeros := node.Scale - scale
 	if zeros < 0 || !variant.Fits(unscaled, node.Precision-zeros) {
@@ -220,54 +223,99 @@ func (s *Shredder) addDecimal(node *column.Node, rep int16, v variant.Value) boo
 	}
 	unscaled = unscaled.Mul(decimal128.GetScaleMultiplier(zeros))
 	if !node.InBytes {
-		s.addNum(node, rep, int64(unscaled.LowBits()))
+		leaf.Nums = append(leaf.Nums, int64(unscaled.LowBits()))
 		return true
 	}
-	var wide [16]byte
-	binary.BigEndian.PutUint64(wide[:], uint64(unscaled.HighBits()))
-	binary.BigEndian.PutUint64(wide[8:], unscaled.LowBits())
-	s.addBytes(node, rep, wide[:])
+	wide := variant.BigEndian(unscaled)
+	appendBytes(leaf, wide[:])
 	return true
 }
 
-func (s *Shredder) addArray(to *slot, rep int16, v variant.Value) {
-	members := v.Members()
-	if members.Len == 0 {
-		s.addNulls(to.typed, to.typed.Def, rep)
+func (s *Shredder) addArrays(to *slot, e *entries, encoded *encodedPart) {
+	n := len(e.defs)
+	for _, start := range e.starts {
+		if v := variant.Value(s.data[start:]); start != 0 && v.Type() == variant.Array {
+			n += max(v.Members().Len-1, 0)
+		}
 	}
-	for i := range members.Len {
-		s.add(&to.inner[0], rep, members.At(i))
-		rep = to.typed.Rep + 1
+	inner := entries{
+		defs: s.levels.take(n), reps: s.levels.take(n), starts: s.indexes.take(n), metadata: s.indexes.take(n),
+	}
+	at := 0
+	for i, start := range e.starts {
+		inner.defs[at] = e.defs[i]
+		if len(e.reps) > 0 {
+			inner.reps[at] = e.reps[i]
+		}
+		var members variant.Members
+		switch v := variant.Value(s.data[start:]); {
+		case start == 0:
+		case v.Type() == variant.Array:
+			inner.defs[at], members = to.typed.Def, v.Members()
+		default:
+			encoded.set(i, v)
+		}
+		for m := range members.Len {
+			inner.defs[at+m], inner.metadata[at+m] = to.typed.Def+1, e.metadata[i]
+			inner.starts[at+m] = start + int32(members.Offset(m))
+			if m > 0 {
+				inner.reps[at+m] = to.typed.Rep + 1
+			}
+		}
+		at += max(members.Len, 1)
+	}
+	s.add(&to.inner[0], &inner)
+}
+
+func (s *Shredder) addObjects(to *slot, e *entries, encoded *encodedPart) {
+	n := len(e.defs)
+	inner, starts := entries{defs: s.levels.take(n), reps: e.reps, metadata: e.metadata}, s.indexes.take(n*len(to.inner))
+	copy(inner.defs, e.defs)
+	var last variant.Members
+	lastMetadata := int32(-1)
+	for i, start := range e.starts {
+		v := variant.Value(s.data[start:])
+		if start == 0 {
+			continue
+		}
+		if v.Type() != variant.Object {
+			encoded.set(i, v)
+			continue
+		}
+		members := v.Members()
+		if e.metadata[i] != lastMetadata || !members.HasSameIDs(&last) {
+			last, lastMetadata = members, e.metadata[i]
+			s.match(to.inner, &members, &s.metadata[lastMetadata])
+		}
+		inner.defs[i] = to.typed.Def
+		for _, m := range s.matches {
+			starts[m.field*n+i] = start + int32(members.Offset(m.member))
+		}
+		if leaf := encoded.leaf; len(s.rest) > 0 {
+			had := len(leaf.Data)
+			leaf.Data = members.AppendSome(leaf.Data, s.rest)
+			leaf.Lens, encoded.defs[i] = append(leaf.Lens, uint32(len(leaf.Data)-had)), encoded.def
+		}
+	}
+	for field := range to.inner {
+		inner.starts = starts[field*n:][:n]
+		s.add(&to.inner[field], &inner)
 	}
 }
 
-// addObject walks the object's fields and the shredded fields together, since both are in the order of their keys.
-func (s *Shredder) addObject(to *slot, rep int16, v variant.Value) {
-	members, fields, mark := v.Members(), to.inner, len(s.rest)
-	for i := range members.Len {
-		key := s.metadata.Key(members.ID(i))
-		found := len(fields) > 0 && fields[0].key == string(key)
-		for !found && len(fields) > 0 && fields[0].key < string(key) {
-			s.addNulls(fields[0].group, to.typed.Def, rep)
-			fields = fields[1:]
-			found = len(fields) > 0 && fields[0].key == string(key)
+// match walks an object's members and the shredded fields together, since both are in the order of their keys.
+func (s *Shredder) match(fields []slot, members *variant.Members, metadata *variant.Metadata) {
+	s.matches, s.rest = s.matches[:0], s.rest[:0]
+	field := 0
+	for member := range members.Len {
+		key := metadata.Key(members.ID(member))
+		for field < len(fields) && fields[field].key != string(key) && fields[field].key < string(key) {
+			field++
 		}
-		if found {
-			s.add(&fields[0], rep, members.At(i))
-			fields = fields[1:]
+		if field < len(fields) && fields[field].key == string(key) {
+			s.matches, field = append(s.matches, match{member, field}), field+1
 		} else {
-			s.rest = append(s.rest, i)
+			s.rest = append(s.rest, member)
 		}
 	}
-	for i := range fields {
-		s.addNulls(fields[i].group, to.typed.Def, rep)
-	}
-	if len(s.rest) == mark {
-		s.addLevel(to.value, to.group.Def, rep)
-		return
-	}
-	leaf := s.addLevel(to.value, to.value.Def, rep)
-	had := len(leaf.Data)
-	leaf.Data = members.AppendSome(leaf.Data, s.rest[mark:])
-	leaf.Lens, s.rest = append(leaf.Lens, uint32(len(leaf.Data)-had)), s.rest[:mark]
 }

@@ -33,6 +33,20 @@ func (b *Buffer) AppendPlainString(node *Node, rep int16, text []byte) int {
 	return length + 1
 }
 
+// CopyPlainString is [Buffer.AppendPlainString] into the start of dst, which it may overwrite beyond the string. It
+// returns the string's length, or -1 if the string is not plain or dst has too little room.
+func CopyPlainString(dst, text []byte) int {
+	size := min(len(text), len(dst)) / stepBytes * stepBytes
+	if size == 0 {
+		return -1
+	}
+	length := copyPlain(&dst[0], &text[0], size)
+	if length == size || text[length] != '"' {
+		return -1
+	}
+	return length
+}
+
 // SpecialBytes marks, in their high bits, the bytes of a little-endian word that a JSON string cannot hold as plain
 // ASCII. Only the lowest mark is reliable, because a borrow can also mark the bytes above it.
 func SpecialBytes(word uint64) uint64 {

@@ -60,6 +60,37 @@ func (b *Buffer) AppendShortNumber(node *Node, rep int16, text []byte) int {
 	return end
 }
 
+// ParseShortNumber reads the number that text starts with, if it has a few digits and no exponent. Otherwise length is
+// 0. [Buffer.AppendShortNumber] does not call it, since the call would slow every typed number down.
+func ParseShortNumber(text []byte) (unscaled int64, scale, length int) {
+	if len(text) < shortBytes {
+		var padded [shortBytes]byte
+		copy(padded[:], text)
+		text = padded[:]
+	}
+	short, start := (*[shortBytes]byte)(text), 0
+	if short[0] == '-' {
+		start = 1
+	}
+	word, digits := digitsOf(short[start:])
+	value := valueOf(word)
+	if digits == 8 {
+		word, more := digitsOf(short[start+8:])
+		value, digits = value*powersOfTen[more]+valueOf(word), 8+more
+	}
+	length = start + digits
+	isWhole := short[length] != '.'
+	if !isWhole {
+		word, scale = digitsOf(short[length+1:])
+		value, length = value*powersOfTen[scale]+valueOf(word), length+1+scale
+	}
+	if digits == 0 || short[start] == '0' && digits > 1 || !isWhole && scale == 0 || digits+scale > maxLongDigits ||
+		length == shortBytes || short[length]|0x20 == 'e' || isDigit(short[length]) {
+		return 0, 0, 0
+	}
+	return int64(value) * int64(1-2*start), scale, length
+}
+
 // digitsOf counts the digits, up to eight, that text starts with. It returns their values in the high bytes of a word.
 func digitsOf(text []byte) (word uint64, count int) {
 	const ones = 0x0101010101010101

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/icefence/icefence/internal/record/column"
 )
 
 const (
@@ -106,6 +107,21 @@ func (b *Builder) Text(text []byte) {
 		return
 	}
 	b.data = append(append(b.data, byte(len(text))<<2|basicShortString), text...)
+}
+
+// PlainText does in one pass what a JSON scanner and [Builder.Text] do, for the usual string: ASCII with no escape.
+// text starts after the opening quote. It returns the length up to and including the closing quote, or 0 if it added
+// nothing.
+func (b *Builder) PlainText(text []byte) int {
+	at := len(b.data)
+	room := b.data[at:cap(b.data)]
+	length := column.CopyPlainString(room[min(1, len(room)):], text)
+	if length > maxShortString {
+		b.sized(String, text[:length])
+	} else if length >= 0 {
+		room[0], b.data = byte(length)<<2|basicShortString, b.data[:at+1+length]
+	}
+	return length + 1
 }
 
 // Binary adds bytes.

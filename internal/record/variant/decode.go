@@ -1,8 +1,6 @@
 package variant
 
 import (
-	"encoding/binary"
-
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
 )
@@ -33,10 +31,8 @@ func decodeValue(tree *decode.Tree, to *decode.Value, metadata *Metadata, v Valu
 	case Double:
 		to.SetDouble(v.Float())
 	case Decimal4, Decimal8, Decimal16:
-		var wide [16]byte
 		unscaled, scale := v.Decimal()
-		binary.BigEndian.PutUint64(wide[:], uint64(unscaled.HighBits()))
-		binary.BigEndian.PutUint64(wide[8:], unscaled.LowBits())
+		wide := BigEndian(unscaled)
 		to.SetDecimal(tree.Keep(wide[:]), int16(scale))
 	case String:
 		to.SetBytes(decode.Text, v.Bytes())

@@ -2,6 +2,7 @@ package variant
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
 	"strconv"
 
@@ -13,7 +14,7 @@ import (
 // Number adds a number in JSON's grammar, with all its digits: as an integer or a decimal if one holds them, or else as
 // a double if that does, or else as a string.
 func (b *Builder) Number(text []byte) {
-	if b.shortNumber(text) {
+	if b.ShortNumber(text) > 0 {
 		return
 	}
 	high, low, scale, exact := column.ParseDecimal(text, MaxDigits)
@@ -29,35 +30,19 @@ func (b *Builder) Number(text []byte) {
 	}
 }
 
-// shortNumber is the fast path for a few digits with no exponent. It reports whether it added the number.
-func (b *Builder) shortNumber(text []byte) bool {
-	const longDigits = 18
-	if len(text) > longDigits {
-		return false
-	}
-	value, scale := int64(0), 0
-	for i, c := range text {
-		switch {
-		case c-'0' <= 9:
-			value = value*10 + int64(c-'0')
-		case c == '.':
-			scale = len(text) - i - 1
-		case i > 0:
-			return false
-		}
-	}
-	if text[0] == '-' {
-		if value == 0 {
-			return false
-		}
-		value = -value
-	}
-	if scale == 0 {
+// ShortNumber does in one pass what a JSON scanner and [Builder.Number] do, for the usual number. It returns the length
+// of the number that text starts with, or 0 if it added nothing.
+func (b *Builder) ShortNumber(text []byte) int {
+	value, scale, length := column.ParseShortNumber(text)
+	switch {
+	case length == 0 || value == 0 && text[0] == '-':
+		return 0
+	case scale == 0:
 		b.Int(value)
-	} else {
+	default:
 		b.Decimal(decimal128.FromI64(value), scale)
 	}
-	return true
+	return length
 }
 
 // otherNumber adds a number that no decimal holds. Producers print a double either in its shortest form or to a fixed
@@ -88,4 +73,11 @@ func significant(text []byte) []byte {
 func Fits(unscaled decimal128.Num, digits int) bool {
 	limit := decimal128.GetScaleMultiplier(digits)
 	return unscaled.Less(limit) && limit.Negate().Less(unscaled)
+}
+
+// BigEndian returns an unscaled decimal as columns hold it.
+func BigEndian(unscaled decimal128.Num) (wide [16]byte) {
+	binary.BigEndian.PutUint64(wide[:], uint64(unscaled.HighBits()))
+	binary.BigEndian.PutUint64(wide[8:], unscaled.LowBits())
+	return wide
 }

@@ -65,9 +65,12 @@ var widths = [...]int{
 
 // uintAt reads a little-endian number of one to four bytes.
 func uintAt(data []byte, at, width int) int {
-	n := int(data[at])
-	for i := 1; i < width; i++ {
-		n |= int(data[at+i]) << (8 * i & 31)
+	if at+4 <= len(data) {
+		return int(binary.LittleEndian.Uint32(data[at:]) & (math.MaxUint32 >> (-8 * width & 31)))
+	}
+	n := 0
+	for i, c := range data[at : at+width] {
+		n |= int(c) << (8 * i)
 	}
 	return n
 }
@@ -126,15 +129,13 @@ func (v Value) Size() int {
 
 // Int returns an integer, or the count of a date, time or timestamp.
 func (v Value) Int() int64 {
-	switch widths[v[0]>>2] {
-	case 1:
-		return int64(int8(v[1]))
-	case 2:
-		return int64(int16(binary.LittleEndian.Uint16(v[1:])))
-	case 4:
-		return int64(int32(binary.LittleEndian.Uint32(v[1:])))
+	if len(v) < 9 {
+		var padded [9]byte
+		copy(padded[:], v)
+		v = padded[:]
 	}
-	return int64(binary.LittleEndian.Uint64(v[1:]))
+	unused := -8 * widths[v[0]>>2] & 63
+	return int64(binary.LittleEndian.Uint64(v[1:])) << unused >> unused
 }
 
 // Float returns a Float or a Double.
@@ -204,10 +205,18 @@ func (v Value) Members() Members {
 // ID returns the id of a field's key.
 func (m *Members) ID(i int) int { return uintAt(m.data, m.ids+i*m.idWidth, m.idWidth) }
 
-// At returns a member's value.
-func (m *Members) At(i int) Value {
-	return m.data[m.values+uintAt(m.data, m.offsets+i*m.offsetWidth, m.offsetWidth):]
+// HasSameIDs reports whether two Objects list the same ids.
+func (m *Members) HasSameIDs(other *Members) bool {
+	return m.Len == other.Len && string(m.data[m.ids:m.offsets]) == string(other.data[other.ids:other.offsets])
 }
+
+// Offset returns where a member's value starts in the container's.
+func (m *Members) Offset(i int) int {
+	return m.values + uintAt(m.data, m.offsets+i*m.offsetWidth, m.offsetWidth)
+}
+
+// At returns a member's value.
+func (m *Members) At(i int) Value { return m.data[m.Offset(i):] }
 
 // AppendSome appends an Object with only some of the fields, which are given in ascending order.
 func (m *Members) AppendSome(dst []byte, fields []int) []byte {

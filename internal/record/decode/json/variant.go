@@ -20,6 +20,10 @@ func (p *Plan) variantValue() bool {
 	b := &p.builder
 	switch p.peek() {
 	case '"':
+		if n := b.PlainText(p.data[p.pos+1:]); n > 0 {
+			p.pos += 1 + n
+			return true
+		}
 		text, ok := p.text()
 		b.Text(text)
 		return ok
@@ -35,6 +39,10 @@ func (p *Plan) variantValue() bool {
 		b.Bool(value)
 		return ok
 	}
+	if n := b.ShortNumber(p.data[p.pos:]); n > 0 {
+		p.pos += n
+		return true
+	}
 	if text, ok := p.number(); ok {
 		b.Number(text)
 		return true
@@ -47,7 +55,7 @@ func (p *Plan) variantValue() bool {
 func (p *Plan) variantObject() bool {
 	mark := p.builder.Open()
 	more, ok := p.enter('}')
-	for ; more; more, ok = p.next('}') {
+	for more {
 		p.peek()
 		if n := p.builder.ExpectedKey(p.data[p.pos:]); n > 0 {
 			p.pos += n
@@ -58,6 +66,11 @@ func (p *Plan) variantObject() bool {
 		}
 		if !p.variantValue() {
 			return false
+		}
+		if p.pos < len(p.data) && p.data[p.pos] == ',' {
+			p.pos++
+		} else {
+			more, ok = p.next('}')
 		}
 	}
 	if !ok {
