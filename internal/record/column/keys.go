@@ -36,7 +36,7 @@ const (
 	AliasMark Mark = "alias"
 )
 
-var marks = regexp.MustCompile(`\[icefence (key|alias) v1 ("(?:[^"\\]|\\.)*")\]`)
+var marks = regexp.MustCompile(`\[icefence (key|alias) v1 ("(?:[^"\\[]|\\[^[])*")\]`)
 
 // Add returns a comment with one more mark. It escapes brackets, so that no text can pass for another mark.
 func (m Mark) Add(comment, text string) string {

@@ -93,6 +93,8 @@ type Node struct {
 type FormerKey struct {
 	Key string
 	Now *Node
+	// Aliases has the alias marks of a dropped field.
+	Aliases []string
 }
 
 // Layout is a schema, flattened for writing. It never changes once it is in use.

@@ -24,6 +24,7 @@ type Tree struct {
 	chunks              [][]Value
 	used                int
 	bytes               []byte
+	fields              []*AvroField
 }
 
 // NewTree takes limits.depth and limits.record-size.
@@ -40,7 +41,7 @@ func (t *Tree) Reset() {
 		clear(t.chunks[i][:min(t.used, chunkValues)])
 		t.used -= chunkValues
 	}
-	t.used, t.bytes = 0, t.bytes[:0]
+	t.used, t.bytes, t.fields = 0, t.bytes[:0], nil
 	if cap(t.bytes) > keptBytes {
 		t.bytes = nil
 	}

@@ -210,7 +210,7 @@ func (t *Table) underColumnNames(decoded *shape.Record, row *decode.Value) *deco
 		return row
 	}
 	// A numbering of its own keeps this record's numbers out of the table's schema.
-	aliases, _ := shape.Match(schema.NewNumbering(t.bound, t.base.Layout, true), model)
+	aliases, _ := t.plan.Match(schema.NewNumbering(t.bound, t.base.Layout, true), t.source.tree, model)
 	return aliases.Apply(t.source.tree, row)
 }
 

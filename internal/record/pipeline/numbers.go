@@ -22,7 +22,7 @@ func followsNumbers(settings spec.Pipeline) bool {
 // numbers. It caches that renaming. No row is written under a name before the table has stored the field number for
 // that name, so all workers agree.
 func (t *Table) declareByNumber(types writers, model *decode.Value) (*schema.Sample, *column.RecordError) {
-	aliases, unmarked := shape.Match(t.numbering, model)
+	aliases, unmarked := t.plan.Match(t.numbering, t.source.tree, model)
 	delete(t.aliases, types)
 	if aliases != nil {
 		if t.aliases == nil || len(t.aliases) >= maxWriters {

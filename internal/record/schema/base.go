@@ -189,7 +189,11 @@ func (b *Base) follow(node *column.Node, hint *Hint, fields []iceberg.NestedFiel
 			node.Former = append(node.Former, column.FormerKey{Key: key})
 		}
 		if !marked || !column.IsMadeName(was.Name, key) {
-			node.Former = append(node.Former, column.FormerKey{Key: was.Name, Now: now})
+			former := column.FormerKey{Key: was.Name, Now: now}
+			if now == nil {
+				former.Aliases = column.AliasMark.In(was.Doc)
+			}
+			node.Former = append(node.Former, former)
 		}
 	}
 	return inherited

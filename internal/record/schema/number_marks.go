@@ -89,6 +89,7 @@ func (n *Numbering) markFields(fields []iceberg.NestedField) []iceberg.NestedFie
 		if inner := n.inner[name]; inner != nil {
 			field.Type = inner.markType(field.Type)
 		}
+		field.Doc = n.aliasing.marked(name, field.Doc)
 		room := maxMarks - len(n.table.marks[field.ID])
 		for _, number := range n.given[name] {
 			if room > 0 && n.table.lacks(field.ID, number) {

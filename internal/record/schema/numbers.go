@@ -23,10 +23,12 @@ type Member struct {
 	Chosen bool
 	// Sparse says that the field's message skips or reserves a number.
 	Sparse bool
+	// Aliases are the former names of an Avro field.
+	Aliases []string
 }
 
 // Numbering maps the Protobuf field numbers of one struct to the column names that the table has for them. It also
-// remembers the names that it has assigned itself, so that one schema change makes one column for each number.
+// remembers the names that it has assigned itself, so that one schema change makes one column for each number. It does the same for the aliases of Avro fields.
 type Numbering struct {
 	table *numberedTable
 	// node is nil for a struct that the table does not have yet.
@@ -39,6 +41,8 @@ type Numbering struct {
 	// to be added.
 	stored map[pair]bool
 	given  map[string][]Number
+	// aliasing is nil until the struct meets an Avro record.
+	aliasing *aliasing
 }
 
 type pair struct {
@@ -80,7 +84,7 @@ func (n *Numbering) column(name string) *column.Node {
 	if n.node == nil {
 		return nil
 	}
-	return n.node.Follow(name)
+	return n.node.Select(name, (*column.Node).Follow)
 }
 
 // Inner returns the numbering of the struct that a field is, or has in its lists and maps. It returns nil if the field

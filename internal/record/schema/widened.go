@@ -31,6 +31,8 @@ func Widened(current iceberg.Type, change control.TypeChange, pending []control.
 		wider = widenValues(current, to)
 	case now == column.String:
 		wider = current
+	case gainsScale(current, to) && column.KindOf(common(current, to)) == column.String:
+		wider = to
 	default:
 		wider = commonOf(current, to, guessed)
 		if wider.Equals(current) && (now >= column.Struct || isBytes(current) != isBytes(to)) {

@@ -1,6 +1,7 @@
 package shape
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -11,15 +12,31 @@ import (
 	"github.com/icefence/icefence/internal/record/schema"
 )
 
-// Aliases rename a writer schema's fields to the names that a table has for their Protobuf numbers. They hold only the
-// fields that are renamed, or that enclose a renamed field. Nil Aliases change nothing.
+// Aliases give a writer schema's fields the names that a table has for their Protobuf numbers or Avro aliases, and the
+// form that it has for Avro's unions. They hold only the fields that change, or that enclose one that does. Nil Aliases
+// change nothing.
 type Aliases map[string]alias
+
+// elements is the key in [Aliases] for a list's elements or a map's values. If it is missing, the same Aliases apply to
+// them.
+const elements = "\x00elements"
 
 type alias struct {
 	name string
 	// inner is for the struct that the field is, or has in its lists and maps.
 	inner Aliases
+	// wrap, if set, puts the value in an object under that name.
+	wrap string
+	// unwraps replaces a union with its branch. A model has all the branches, and keeps the one that suited names.
+	unwraps bool
+	suited  string
+	// spreads puts the fields of a record in the place of the branch that holds it.
+	spreads bool
 }
+
+func (a alias) reshapes() bool { return a.wrap != "" || a.unwraps || a.spreads }
+
+func (a alias) isEmpty() bool { return a.inner == nil && !a.reshapes() }
 
 // carryNumber stores a field's number and name in its member of a model, so that they follow it through the rules.
 func carryNumber(member *decode.Value, field iceberg.NestedField) {
@@ -49,16 +66,26 @@ func hasNumbers(v *decode.Value) bool {
 	return false
 }
 
-// Match returns the aliases for a [Rules.Model], and whether the table has yet to mark a column with its number.
-func Match(numbering *schema.Numbering, model *decode.Value) (aliases Aliases, unmarked bool) {
+// Match returns the aliases for a [Rules.Model] in tree, and whether the table has yet to mark a column with its number
+// or alias. numbering is nil if fields match by name alone.
+func (p *Plan) Match(numbering *schema.Numbering, tree *decode.Tree, model *decode.Value) (Aliases, bool) {
+	if !tree.HasAvroFields() || hasNumbers(model) {
+		return matchNumbers(numbering, model)
+	}
+	m := avroMatcher{Plan: p, tree: tree}
+	aliases := m.members(place{p.root, numbering}, model)
+	return aliases, m.unmarked
+}
+
+func matchNumbers(numbering *schema.Numbering, model *decode.Value) (aliases Aliases, unmarked bool) {
 	if numbering == nil || !hasNumbers(model) {
 		return nil, false
 	}
 	switch model.Kind {
 	case decode.List:
-		return Match(numbering, model.First)
+		return matchNumbers(numbering, model.First)
 	case decode.Map:
-		return Match(numbering, model.First.Next)
+		return matchNumbers(numbering, model.First.Next)
 	default:
 	}
 	var members []schema.Member
@@ -70,7 +97,7 @@ func Match(numbering *schema.Numbering, model *decode.Value) (aliases Aliases, u
 		one := alias{name: names[i]}
 		if member.IsContainer() {
 			var inside bool
-			one.inner, inside = Match(numbering.Inner(one.name), member)
+			one.inner, inside = matchNumbers(numbering.Inner(one.name), member)
 			unmarked = unmarked || inside
 		}
 		if one.name != member.Name || one.inner != nil {
@@ -85,7 +112,11 @@ func Match(numbering *schema.Numbering, model *decode.Value) (aliases Aliases, u
 
 // Apply returns a value under its aliases. It does not change v, since other tables read it too.
 func (a Aliases) Apply(tree *decode.Tree, v *decode.Value) *decode.Value {
-	if a == nil {
+	return alias{inner: a}.apply(tree, v)
+}
+
+func (a alias) apply(tree *decode.Tree, v *decode.Value) *decode.Value {
+	if a.isEmpty() {
 		return v
 	}
 	renamed := tree.New()
@@ -100,25 +131,60 @@ func (a Aliases) of(name string) alias {
 	return alias{name: name}
 }
 
-func (a Aliases) copy(tree *decode.Tree, dst, src *decode.Value) {
-	dst.Become(src)
-	if a == nil || !src.IsContainer() {
+func (a Aliases) ofElements() alias {
+	if one, ok := a[elements]; ok {
+		return one
+	}
+	return alias{inner: a}
+}
+
+func (a alias) copy(tree *decode.Tree, dst, src *decode.Value) {
+	switch {
+	case a.wrap != "" && (src.Kind != decode.Null || src.Type != nil):
+		dst.Open(decode.Object)
+		dst.Nullable = src.Nullable
+		dst = tree.Add(dst, a.wrap)
+	case a.unwraps && src.Kind == decode.Object && src.First != nil:
+		branch := cmp.Or(src.Field(a.suited), src.First)
+		a.inner.of(branch.Name).copy(tree, dst, branch)
+		dst.Nullable = src.Nullable
 		return
 	}
-	dst.Open(src.Kind)
+	dst.Become(src)
+	if a.inner != nil && src.IsContainer() {
+		dst.Open(src.Kind)
+		a.inner.copyMembers(tree, dst, src)
+	}
+}
+
+func (a Aliases) copyMembers(tree *decode.Tree, dst, src *decode.Value) {
 	for member := src.First; member != nil; member = member.Next {
-		one := alias{inner: a}
-		if src.Kind == decode.Object {
+		var one alias
+		switch src.Kind {
+		case decode.Object:
 			one = a.of(member.Name)
+		case decode.Map:
+			tree.Add(dst, "").Become(member)
+			one, member = a.ofElements(), member.Next
+		default:
+			one = a.ofElements()
 		}
-		one.inner.copy(tree, tree.Add(dst, one.name), member)
+		if one.spreads {
+			one.inner.copyMembers(tree, dst, member)
+		} else {
+			one.copy(tree, tree.Add(dst, one.name), member)
+		}
 	}
 }
 
 // Target wraps the target that a shortcut is compiled for, so that the shortcut applies the aliases. tree must be the
 // tree that the shortcut will be given.
 func (a Aliases) Target(target decode.Target, tree *decode.Tree) decode.Target {
-	if a == nil {
+	return alias{inner: a}.target(target, tree)
+}
+
+func (a alias) target(target decode.Target, tree *decode.Tree) decode.Target {
+	if a.isEmpty() {
 		return target
 	}
 	return &aliased{target, a, tree}
@@ -126,24 +192,29 @@ func (a Aliases) Target(target decode.Target, tree *decode.Tree) decode.Target {
 
 type aliased struct {
 	decode.Target
-	aliases Aliases
-	tree    *decode.Tree
+	alias alias
+	tree  *decode.Tree
 }
 
-func (t *aliased) Element() decode.Target { return t.aliases.Target(t.Target.Element(), t.tree) }
+func (t *aliased) Element() decode.Target {
+	return t.alias.inner.ofElements().target(t.Target.Element(), t.tree)
+}
 
 func (t *aliased) Put(rep int16, v *decode.Value) bool {
-	return t.Target.Put(rep, t.aliases.Apply(t.tree, v))
+	return t.Target.Put(rep, t.alias.apply(t.tree, v))
 }
 
 func (t *aliased) Fields(names []string) (named []decode.Target, rest []*column.Node, ok bool) {
+	if t.alias.reshapes() {
+		return nil, nil, false
+	}
 	renamed := make([]string, len(names))
 	for i, name := range names {
-		renamed[i] = t.aliases.of(name).name
+		renamed[i] = t.alias.inner.of(name).name
 	}
 	named, rest, ok = t.Target.Fields(renamed)
 	for i := range named {
-		named[i] = t.aliases[names[i]].inner.Target(named[i], t.tree)
+		named[i] = t.alias.inner[names[i]].target(named[i], t.tree)
 	}
 	return named, rest, ok
 }

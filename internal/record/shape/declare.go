@@ -42,6 +42,7 @@ func (r *Rules) fillModel(
 		for _, field := range typ.FieldList {
 			member := addModel(tree, v, field.Name, field.Required)
 			carryNumber(member, field)
+			tree.NoteField(member, field)
 			if recordErr := r.fillModel(tree, member, field.Type, field.Doc, depth+1); recordErr != nil {
 				return recordErr
 			}
@@ -114,6 +115,8 @@ func (p *Plan) declare(f *field, v *decode.Value) (lack *schema.Sample) {
 	default:
 		if wider := p.base.Wider(f.Node, v.Type); wider != nil {
 			lack = &schema.Sample{Type: wider, Widens: true}
+		} else {
+			p.declareOther(f, v)
 		}
 	}
 	return lack

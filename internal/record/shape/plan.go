@@ -87,6 +87,8 @@ type field struct {
 	outgrown bool
 	// typeName and fits are for [Rescued].
 	typeName, fits string
+	// declared has the other types that writer schemas give the column.
+	declared []iceberg.Type
 }
 
 // dropped stands for any dropped column.

@@ -100,7 +100,7 @@ func (p *Plan) widen(f *field, rep int16, v *decode.Value, reason column.Reason)
 	if sign := infinityOf(v); sign != 0 && p.rows.AppendInfinity(f.Node, rep, sign) == column.OK {
 		return nil
 	}
-	if reason == column.OutOfRange && !p.options.Frozen && fitsMeasure(f.Node, v) {
+	if reason == column.OutOfRange && !p.options.Frozen && !f.outgrown && fitsMeasure(f.Node, v) {
 		if wider := p.base.Wider(f.Node, nil); wider != nil && p.takes(wider, f.Unit, v) && !f.respells(wider, v) {
 			// The row will be rolled back, but until then every column must have a value.
 			p.rows.AppendInt(f.Node, rep, 0)

@@ -198,7 +198,7 @@ func (p *Plan) appendPath(path []byte, node *column.Node) []byte {
 // so a map that may be rescued is checked before any of it is appended.
 func (p *Plan) isMap(f *field, v *decode.Value) bool {
 	keyColumn := f.children[0].Node
-	if v.Kind == decode.Object && keyColumn.Kind == column.String || !p.keeps(f) && !f.outgrown {
+	if v.Kind == decode.Object && keyColumn.Kind == column.String || !p.keeps(f) && f.declared == nil {
 		return true
 	}
 	var keys []*decode.Value

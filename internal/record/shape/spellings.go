@@ -35,17 +35,17 @@ func (p *Plan) displaced(f *field, v *decode.Value) map[string]bool {
 		name string
 		rank int
 	}
-	type place struct {
+	type seat struct {
 		child  *field
 		folded string
 	}
-	best, displaced := map[place]claim{}, map[string]bool{}
+	best, displaced := map[seat]claim{}, map[string]bool{}
 	for name := range namesOf(v) {
 		child, exact := f.index.Find(name)
 		if child == nil || child == dropped {
 			continue
 		}
-		own, at := claim{name: name}, place{child, column.Fold(name)}
+		own, at := claim{name: name}, seat{child, column.Fold(name)}
 		if child.Key == name {
 			own.rank = 2
 		} else if exact {
@@ -63,7 +63,7 @@ func (p *Plan) displaced(f *field, v *decode.Value) map[string]bool {
 	}
 	for name := range displaced {
 		child, _ := f.index.Find(name)
-		displaced[name] = !p.options.Frozen || best[place{child, column.Fold(name)}].rank > 0
+		displaced[name] = !p.options.Frozen || best[seat{child, column.Fold(name)}].rank > 0
 	}
 	return displaced
 }

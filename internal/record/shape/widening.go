@@ -65,8 +65,8 @@ func (p *Plan) raiseAgain(f *field) bool {
 
 // raiseFor raises the widening, if any, after which a column would take a value that it has refused.
 func (p *Plan) raiseFor(f *field, v *decode.Value) bool {
-	if f.outgrown {
-		return p.raiseAgain(f)
+	if allowed, widens := p.raiseForDeclared(f, v); allowed {
+		return widens
 	}
 	if !f.mayWiden || f.source != control.Guessed || !f.IsWhole() || v.Kind != decode.Number && v.Kind != decode.Double {
 		return false

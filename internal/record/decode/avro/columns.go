@@ -34,7 +34,7 @@ func (ids *numbering) next() int {
 
 func (ids *numbering) fields(n *node, of *iceberg.StructType) (fields []iceberg.NestedField) {
 	for _, field := range of.FieldList {
-		field.ID = ids.next()
+		field.ID, field.InitialDefault = ids.next(), nil
 		if at := slices.IndexFunc(n.members, func(m member) bool { return m.name == field.Name }); at >= 0 {
 			value, given := n.defaults[field.Name]
 			inner := n.members[at].node
@@ -48,7 +48,7 @@ func (ids *numbering) fields(n *node, of *iceberg.StructType) (fields []iceberg.
 
 func (ids *numbering) typeOf(n *node, typ iceberg.Type) iceberg.Type {
 	if n.op == opOptional {
-		n = n.members[max(slices.IndexFunc(n.members, func(m member) bool { return m.op != opNull }), 0)].node
+		n = n.only()
 	}
 	switch typ := typ.(type) {
 	case *iceberg.StructType:

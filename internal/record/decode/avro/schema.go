@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go"
@@ -54,6 +55,8 @@ type node struct {
 	size    int
 	// name is a named type's full name, or else the name of the kind.
 	name string
+	// aliases has a named type's other names.
+	aliases []string
 	// defaults holds the default values of a record's fields, by field name.
 	defaults map[string]any
 }
@@ -173,7 +176,7 @@ func fullName(name, namespace string) string {
 }
 
 func (c *compiler) define(n *node, s *avro.SchemaNode) {
-	n.name = fullName(s.Name, s.Namespace)
+	n.name, n.aliases = fullName(s.Name, s.Namespace), aliasesIn(s.Props)
 	c.named[n.name] = n
 	switch s.Type {
 	case "enum":
@@ -191,7 +194,7 @@ func (c *compiler) define(n *node, s *avro.SchemaNode) {
 		namespace := namespaceOf(n.name)
 		for i := range s.Fields {
 			field := &s.Fields[i]
-			n.add(field.Name, c.compile(&field.Type, namespace, field.Props))
+			n.add(field.Name, aliasesIn(field.Props), c.compile(&field.Type, namespace, field.Props))
 			if value, given := field.Props[hidden+"default"]; given {
 				n.defaults[field.Name] = value
 			}
@@ -202,9 +205,40 @@ func (c *compiler) define(n *node, s *avro.SchemaNode) {
 	}
 }
 
-func (n *node) add(name string, inner *node) {
+func (n *node) add(name string, aliases []string, inner *node) {
 	n.members = append(n.members, member{name, inner})
-	n.typ.Add(typed.Field{Name: name, Type: inner.typ}, n.op == opRecord && !inner.isNullable())
+	described := &decode.AvroField{Name: name, Aliases: aliases, IsBranch: n.op == opUnion, AsBranch: inner.asBranch()}
+	n.typ.Add(typed.Field{Name: name, Type: inner.typ, Avro: described}, n.op == opRecord && !inner.isNullable())
+}
+
+// aliasesIn returns the aliases among the properties of a field or a named type, without their namespaces.
+func aliasesIn(properties map[string]any) (aliases []string) {
+	listed, _ := properties[hidden+"aliases"].([]any)
+	for _, alias := range listed {
+		if name := shortName(text(alias)); name != "" {
+			aliases = append(aliases, name)
+		}
+	}
+	return aliases
+}
+
+// asBranch returns [decode.AvroField.AsBranch] for a field of this type.
+func (n *node) asBranch() (names []string) {
+	for ; n != nil; n = n.element {
+		if n.op == opOptional && len(n.members) > 0 {
+			n = n.only()
+		}
+		if n.op == opUnion {
+			break
+		}
+		names = append(names, shortName(n.name))
+	}
+	return names
+}
+
+// only returns the branch of an optional that is not null, if it has one.
+func (n *node) only() *node {
+	return n.members[max(slices.IndexFunc(n.members, func(m member) bool { return m.op != opNull }), 0)].node
 }
 
 // union names each branch after its type, so that adding or moving a branch does not rename the others.
@@ -226,7 +260,7 @@ func (c *compiler) union(n *node, s *avro.SchemaNode, namespace string, field ma
 		if uses[column.Fold(name)] > 1 {
 			name = strings.ReplaceAll(branch.name, ".", "_")
 		}
-		n.add(name, branch)
+		n.add(name, branch.aliases, branch)
 	}
 	if values <= 1 {
 		n.op, n.typ = opOptional, only

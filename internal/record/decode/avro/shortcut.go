@@ -40,7 +40,7 @@ type step struct {
 func bind(n *node, target decode.Target) step {
 	s := step{op: n.op, node: n, target: target, column: target.Column()}
 	switch {
-	case n.logical, n.op == opString && s.column.ChecksText():
+	case n.logical, n.op == opString && s.column.ChecksText(), n.op < opRecord && s.column.Kind == column.Struct:
 		s.op = byTree
 	case n.op == opRecord:
 		fields, missing, ok := n.typ.Bind(target)

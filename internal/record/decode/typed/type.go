@@ -91,6 +91,8 @@ func (t *Type) innermost() *Type {
 type Field struct {
 	Name string
 	Type *Type
+	// Avro is nil in other formats.
+	Avro *decode.AvroField
 }
 
 // Add appends a field to an Object.
@@ -204,14 +206,18 @@ func (e *expansion) expand(t *Type) iceberg.Type {
 
 func (e *expansion) expandFields(fields []Field, required map[string]bool) iceberg.Type {
 	if len(fields) == 0 {
-		fields = []Field{{SetField, Boolean}}
+		fields = []Field{{Name: SetField, Type: Boolean}}
 	}
 	object := &iceberg.StructType{}
 	for _, field := range fields {
 		if typ := e.expand(field.Type); typ != nil {
-			object.FieldList = append(object.FieldList, iceberg.NestedField{
+			expanded := iceberg.NestedField{
 				Name: field.Name, Type: typ, Required: required[field.Name], Doc: field.Type.innermost().plain,
-			})
+			}
+			if field.Avro != nil {
+				expanded.InitialDefault = field.Avro
+			}
+			object.FieldList = append(object.FieldList, expanded)
 		}
 	}
 	return object
