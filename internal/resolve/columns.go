@@ -10,7 +10,6 @@ import (
 	"github.com/icefence/icefence/internal/datafile/scan"
 	"github.com/icefence/icefence/internal/dest"
 	"github.com/icefence/icefence/internal/record/column"
-	"github.com/icefence/icefence/internal/record/pipeline"
 	"github.com/icefence/icefence/internal/resolve/keyindex"
 	"github.com/icefence/icefence/internal/resolve/partial"
 	"github.com/icefence/icefence/internal/tablefmt"
@@ -38,6 +37,7 @@ func rowColumns(table dest.Table, key control.Key) (*columns, error) {
 	if err != nil {
 		return nil, err
 	}
+	layout.Recall(table.Former)
 	c := &columns{table: table, open: partial.OpenFieldIDs(table.Schema)}
 	var compared []*column.Node
 	for _, id := range key.Fields {
@@ -48,10 +48,10 @@ func rowColumns(table dest.Table, key control.Key) (*columns, error) {
 		}
 		c.key, compared = append(c.key, iceberg.NestedField{ID: id, Type: node.Type}), append(compared, node)
 	}
-	if order := pipeline.FindColumn(layout, key.Order); order != nil && key.Order != "" {
+	if order := layout.Named(key.Order); order != nil && key.Order != "" {
 		c.order, compared = order.ID, append(compared, order)
 	}
-	logPosition := pipeline.FindColumn(layout, tablefmt.ChangePath(tablefmt.ChangeLogPosition))
+	logPosition := layout.Named(tablefmt.ChangePath(tablefmt.ChangeLogPosition))
 	if logPosition != nil && logPosition.Kind == column.Binary {
 		c.logPosition = logPosition.ID
 	}

@@ -35,8 +35,11 @@ func (k *keyCheck) mainColumns() (columns entryColumns, err error) {
 		}
 		columns.key = append(columns.key, layout.Node(id))
 	}
-	columns.order = nodeAt(layout, k.key.Order)
-	position := nodeAt(layout, tablefmt.ChangePath(tablefmt.ChangeLogPosition))
+	layout.Recall(k.main.snapshot.Table().Former)
+	if k.key.Order != "" {
+		columns.order = layout.Named(k.key.Order)
+	}
+	position := layout.Named(tablefmt.ChangePath(tablefmt.ChangeLogPosition))
 	if position != nil && position.Kind == column.Binary {
 		columns.logPosition = position
 	}
@@ -50,8 +53,8 @@ func (k *keyCheck) deletesColumns() (columns entryColumns, err error) {
 	}
 	key := layout.Root.Field(tablefmt.DeleteKey)
 	columns = entryColumns{
-		op: nodeAt(layout, tablefmt.DeleteOp), order: nodeAt(layout, tablefmt.DeleteOrder),
-		logPosition: nodeAt(layout, tablefmt.DeleteLogPosition),
+		op: layout.Named(tablefmt.DeleteOp), order: layout.Named(tablefmt.DeleteOrder),
+		logPosition: layout.Named(tablefmt.DeleteLogPosition),
 	}
 	if key == nil || columns.op == nil || len(key.Children) != len(k.key.Fields) {
 		return columns, fmt.Errorf("table %s lacks the columns %s and %s of its deletes; check `deletes-table`",
@@ -59,15 +62,6 @@ func (k *keyCheck) deletesColumns() (columns entryColumns, err error) {
 	}
 	columns.key = key.Children
 	return columns, nil
-}
-
-// nodeAt returns the column with that path, or else one whose path differs only in case, or nil.
-func nodeAt(layout *column.Layout, path string) *column.Node {
-	field, found := layout.Schema.FindFieldByName(path)
-	if !found {
-		field, _ = layout.Schema.FindFieldByNameCaseInsensitive(path)
-	}
-	return layout.Node(field.ID)
 }
 
 // readTables sorts the rows, the remembered deletes and the dead letters by offset. It returns the key's columns.

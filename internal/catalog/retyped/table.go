@@ -14,6 +14,7 @@ import (
 	"github.com/icefence/icefence/internal/catalog/progress"
 	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/protocol/order"
+	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/retype"
 	"github.com/icefence/icefence/internal/tablefmt"
 )
@@ -50,9 +51,14 @@ func TableOf(view table.Metadata, group string) (retype.Table, error) {
 			fix("a partition column", field.SourceIDs...)
 		}
 	}
-	if head := position.Head(view); head.Key() != nil {
-		if field, found := t.Schema.FindFieldByNameCaseInsensitive(head.Key().Order); found {
-			fix("the `order` column", field.ID)
+	if head := position.Head(view); head.Key() != nil && head.Key().Order != "" {
+		layout, err := column.NewLayout(t.Schema)
+		if err != nil {
+			return retype.Table{}, err
+		}
+		layout.Recall(view.Schemas())
+		if node := layout.Named(head.Key().Order); node != nil {
+			fix("the `order` column", node.ID)
 		}
 	}
 	fix("a key column", t.Schema.IdentifierFieldIDs...)

@@ -180,6 +180,25 @@ func (n *Node) Select(name string, field func(*Node, string) *Node) *Node {
 	return found
 }
 
+// Find is [Node.Select] for a path through structs.
+func (n *Node) Find(path []string, field func(*Node, string) *Node) *Node {
+	if whole := n.Select(strings.Join(path, "."), field); whole != nil {
+		return whole // A top-level name may hold dots.
+	}
+	for _, name := range path {
+		if n == nil || n.Kind != Struct {
+			return nil
+		}
+		n = n.Select(name, field)
+	}
+	return n
+}
+
+// Named returns the column that a path of the settings names, or nil.
+func (l *Layout) Named(path string) *Node {
+	return l.Root.Find(strings.Split(path, "."), (*Node).Field)
+}
+
 // Index finds the field of a struct that a record's key fills. F is a plan's form of a field.
 type Index[F any] struct{ exact, folded map[string]*F }
 

@@ -36,7 +36,8 @@ func FuzzAMarkReadsBackAfterAnyComment(f *testing.F) {
 			return
 		}
 		key = ShortKey(key)
-		if got, want := KeyMark.In(KeyMark.Add(comment, key)), append(KeyMark.In(comment), key); !slices.Equal(got, want) {
+		got, want := KeyMark.In(KeyMark.Add(comment, key)), append(KeyMark.In(comment), key)
+		if !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 		if name := MadeName(key, 2); !IsMadeName(name, key) && name != key || len(name) > MaxNameBytes {

@@ -28,21 +28,7 @@ func (p path) String() string { return strings.Join(p, ".") }
 
 // find returns the column under root, or nil. field looks up one name.
 func (p path) find(root *column.Node, field func(*column.Node, string) *column.Node) *column.Node {
-	if whole := root.Select(p.String(), field); whole != nil {
-		return whole // A top-level name may hold dots.
-	}
-	for _, name := range p {
-		if root == nil || root.Kind != column.Struct {
-			return nil
-		}
-		root = root.Select(name, field)
-	}
-	return root
-}
-
-// FindColumn returns the column that a path of the settings names, or nil.
-func FindColumn(layout *column.Layout, name string) *column.Node {
-	return path(strings.Split(name, ".")).find(layout.Root, (*column.Node).Field)
+	return root.Find(p, field)
 }
 
 // keyRules is what the settings say of a keyed table.

@@ -43,7 +43,7 @@ func (t *Table) pin(base *schema.Base) {
 	}
 	if t.planned {
 		for _, name := range base.Essential {
-			base.Pin(FindColumn(base.Layout, name))
+			base.Pin(base.Layout.Named(name))
 		}
 	}
 }

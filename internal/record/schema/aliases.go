@@ -105,7 +105,8 @@ func (a *aliasing) find(member Member, owners map[string]int, members []Member, 
 func unusedName(name string, members []Member) string {
 	for n := 2; ; n++ {
 		made := column.MadeName(name, n)
-		if !slices.ContainsFunc(members, func(other Member) bool { return column.Fold(other.Name) == column.Fold(made) }) {
+		has := func(other Member) bool { return column.Fold(other.Name) == column.Fold(made) }
+		if !slices.ContainsFunc(members, has) {
 			return made
 		}
 	}

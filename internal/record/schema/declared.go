@@ -62,8 +62,8 @@ func Outgrown(node *column.Node, declared iceberg.Type) iceberg.Type {
 	return nil
 }
 
-// TakesBranches reports whether a string column takes the value of a union's branch. If not, it takes the whole union as
-// JSON text, which a user may have chosen it for, and which a column of unknown origin may hold already.
+// TakesBranches reports whether a string column takes the value of a union's branch. If not, it takes the whole union
+// as JSON text, which a user may have chosen it for, and which a column of unknown origin may hold already.
 func (b *Base) TakesBranches(node *column.Node) bool {
 	if was := b.table.Columns.Replaces[node.ID]; was != 0 {
 		for _, former := range b.table.Former {

@@ -28,7 +28,8 @@ type Member struct {
 }
 
 // Numbering maps the Protobuf field numbers of one struct to the column names that the table has for them. It also
-// remembers the names that it has assigned itself, so that one schema change makes one column for each number. It does the same for the aliases of Avro fields.
+// remembers the names that it has assigned itself, so that one schema change makes one column for each number. It does
+// the same for the aliases of Avro fields.
 type Numbering struct {
 	table *numberedTable
 	// node is nil for a struct that the table does not have yet.

@@ -1,7 +1,7 @@
 package schema
 
 import (
-	"slices"
+	"reflect"
 	"testing"
 
 	"github.com/apache/iceberg-go"
@@ -24,7 +24,7 @@ func TestARenamedColumnKeepsItsOldKeyThroughRetypes(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := []column.FormerKey{{Key: "price", Now: base.Layout.Node(4)}}
-	if len(base.Dropped) > 0 || !slices.Equal(base.Layout.Root.Former, want) {
+	if len(base.Dropped) > 0 || !reflect.DeepEqual(base.Layout.Root.Former, want) {
 		t.Errorf("%q are dropped, and the former names are %v", base.Dropped, base.Layout.Root.Former)
 	}
 }

@@ -92,13 +92,13 @@ func (p *Plan) Declare(model *decode.Value) (*schema.Sample, *column.RecordError
 func (p *Plan) declare(f *field, v *decode.Value) (lack *schema.Sample) {
 	switch {
 	case f.Kind == column.Struct && v.Kind == decode.Object:
-		columns, displaced := 0, p.displaced(f, v)
+		columns, displaced, hints := 0, p.displaced(f, v), keyHints{hint: f.hint, object: v}
 		for member := v.First; member != nil && p.recordErr == nil; member = member.Next {
 			name := member.Name
 			switch child := p.lookupAmong(f, name, displaced); child {
 			case dropped:
 			case nil:
-				if key := p.infer(member, hintOfKey(f.hint, v, name, displaced[name])); key != nil {
+				if key := p.infer(member, hints.of(name, displaced[name])); key != nil {
 					lack = p.addKey(lack, f, name, key, &columns)
 				}
 			default:

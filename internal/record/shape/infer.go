@@ -76,10 +76,10 @@ func kindsOf(v *decode.Value) schema.Kinds {
 }
 
 func (p *Plan) inferFields(v *decode.Value, hint *schema.Hint) (sample *schema.Sample) {
-	mark, columns := p.keys.Mark(), 0
+	mark, columns, hints := p.keys.Mark(), 0, keyHints{hint: hint, object: v}
 	for member := v.First; member != nil && p.recordErr == nil; member = member.Next {
 		p.keys.PushName([]byte(member.Name))
-		if one := p.infer(member, hintOfKey(hint, v, member.Name, false)); one != nil {
+		if one := p.infer(member, hints.of(member.Name, false)); one != nil {
 			sample = p.addKey(sample, nil, member.Name, one, &columns)
 		}
 	}

@@ -25,6 +25,8 @@ type pathNode struct {
 	isMap bool
 	// elements caches the result of inList.
 	elements *pathNode
+	// visit numbers the objects projected here. A renamed field is in the current one if its seenIn equals that.
+	visit, seenIn uint64
 }
 
 // at creates the nodes of a path and returns the last. It calls step, unless step is nil, for each earlier node.
@@ -139,6 +141,8 @@ func (p *pathNode) project(tree *decode.Tree, dst, src *decode.Value, whole bool
 }
 
 func (p *pathNode) projectMembers(tree *decode.Tree, dst, src *decode.Value, whole bool) {
+	p.visit++
+	renamedTwice := false
 	for member := src.First; member != nil; member = member.Next {
 		switch {
 		case member.Entry:
@@ -156,7 +160,10 @@ func (p *pathNode) projectMembers(tree *decode.Tree, dst, src *decode.Value, who
 			p.inList().project(tree, tree.Add(dst, ""), member, whole)
 		case src.Kind == decode.Object:
 			if inner := p.member(member.Name); p.keeps(inner, whole) {
-				inner.project(tree, tree.Add(dst, inner.nameIn(src, member.Name)), member, whole)
+				inner.project(tree, tree.Add(dst, inner.nameFor(member.Name)), member, whole)
+				if inner != nil && inner.newName != "" {
+					renamedTwice, inner.seenIn = renamedTwice || inner.seenIn == p.visit, p.visit
+				}
 			}
 		default:
 			key := member
@@ -165,6 +172,29 @@ func (p *pathNode) projectMembers(tree *decode.Tree, dst, src *decode.Value, who
 				tree.Add(dst, "").Become(key)
 				inner.project(tree, tree.Add(dst, ""), member, whole)
 			}
+		}
+	}
+	if renamedTwice {
+		p.renameOnlyAsSpelled(dst, src, whole)
+	}
+}
+
+// renameOnlyAsSpelled gives a key its own name back if its rename is spelled as another key of the object. dst is the
+// projection of src.
+func (p *pathNode) renameOnlyAsSpelled(dst, src *decode.Value, whole bool) {
+	spelled := map[string]bool{}
+	for name := range namesOf(src) {
+		if inner := p.member(name); inner != nil && inner.newNames[lastPart(name)] != "" {
+			spelled[column.Fold(name)] = true
+		}
+	}
+	projected := dst.First
+	for name := range namesOf(src) {
+		if inner := p.member(name); p.keeps(inner, whole) {
+			if spelled[column.Fold(name)] && inner.newNames[lastPart(name)] == "" {
+				projected.Name = name
+			}
+			projected = projected.Next
 		}
 	}
 }
@@ -253,20 +283,6 @@ func (p *pathNode) nameFor(name string) string {
 		return name
 	}
 	return cmp.Or(p.newNames[lastPart(name)], p.newName)
-}
-
-// nameIn is nameFor for a key of an object.
-// A rename that is spelled as another of the object's keys is not for this one.
-func (p *pathNode) nameIn(object *decode.Value, name string) string {
-	if p == nil || p.newName == "" || p.newNames[lastPart(name)] != "" {
-		return p.nameFor(name)
-	}
-	for other := object.First; other != nil; other = other.Next {
-		if p.newNames[lastPart(other.Name)] != "" && strings.EqualFold(other.Name, name) {
-			return name
-		}
-	}
-	return p.newName
 }
 
 func (p *pathNode) rename(from, to string) {

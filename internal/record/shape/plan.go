@@ -215,6 +215,7 @@ func (p *Plan) value(f *field, rep int16, v *decode.Value) *schema.Sample {
 func (p *Plan) object(f *field, rep int16, v *decode.Value) (lack *schema.Sample) {
 	f.visit++
 	seen, mark, predicted, columns := 0, p.keys.Mark(), &f.first, 0
+	hints := keyHints{hint: f.hint, object: v}
 	var displaced map[string]bool
 	if p.careful {
 		displaced = p.displaced(f, v)
@@ -237,7 +238,7 @@ func (p *Plan) object(f *field, rep int16, v *decode.Value) (lack *schema.Sample
 				continue
 			}
 			if !p.Full || p.partial || p.base.IsEssential(f.PathOf(name)) || !p.rescueMember(f, name, member) {
-				if key := p.infer(member, hintOfKey(f.hint, v, name, displaced[name])); key != nil {
+				if key := p.infer(member, hints.of(name, displaced[name])); key != nil {
 					lack = p.addKey(lack, f, name, key, &columns)
 				}
 			}

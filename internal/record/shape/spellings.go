@@ -79,19 +79,33 @@ func (p *Plan) lookupAmong(parent *field, name string, displaced map[string]bool
 	return nil
 }
 
-// hintOfKey returns the hint for a key of object that has no column. hint is the object's.
-func hintOfKey(hint *schema.Hint, object *decode.Value, name string, displaced bool) *schema.Hint {
-	own := hint.Field(name)
+// maxSpellings bounds the spellings of one key that a hint tells apart.
+const maxSpellings = 16
+
+// keyHints finds the hints for the keys of an object that have no column.
+type keyHints struct {
+	hint   *schema.Hint
+	object *decode.Value
+	// spellings has the object's keys by their folded form. It is nil until a key has a hint.
+	spellings map[string][]string
+}
+
+func (k *keyHints) of(name string, displaced bool) *schema.Hint {
+	own := k.hint.Field(name)
 	if own == nil {
 		return nil
 	}
-	var others []string
-	for other := range namesOf(object) {
-		if other != name && column.Fold(other) == column.Fold(name) {
-			others = append(others, other)
+	if k.spellings == nil {
+		k.spellings = map[string][]string{}
+		for key := range namesOf(k.object) {
+			if folded := column.Fold(key); len(k.spellings[folded]) < maxSpellings {
+				k.spellings[folded] = append(k.spellings[folded], key)
+			}
 		}
 	}
-	return own.Among(name, others, displaced || others != nil && slices.Max(others) > name)
+	all := k.spellings[column.Fold(name)]
+	others := slices.DeleteFunc(slices.Clone(all), func(other string) bool { return other == name })
+	return own.Among(name, others, displaced || slices.Max(all) > name)
 }
 
 // addKey is [Plan.addField] for a key that has no column. f is the key's struct, or nil if that has no column either.

@@ -185,7 +185,8 @@ func TestAChangedSchemaWidensItsColumn(t *testing.T) {
 	}
 	const (
 		digits, hundreds, one, half = "\x0409", "\x02\x64", "\x02", "\x00\x00\x00\x00\x00\x00\xe0\x3f"
-		date, micros                = `{"type":"int","logicalType":"date"}`, `{"type":"long","logicalType":"timestamp-micros"}`
+		date                        = `{"type":"int","logicalType":"date"}`
+		micros                      = `{"type":"long","logicalType":"timestamp-micros"}`
 	)
 	// Of the second schema, fits is a value that the old column takes and misfit one that it refuses.
 	type change struct {
@@ -199,7 +200,8 @@ func TestAChangedSchemaWidensItsColumn(t *testing.T) {
 	inJSON := func(first, second, old, fits, misfit, to, values string, atOnce bool) change {
 		of := func(typ string) string { return `{"properties":{"v":` + typ + `}}` }
 		v := func(id byte, value string) string { return withID(id, `{"v":`+value+`}`) }
-		return change{spec.FormatJSONSchema, of(first), of(second), v(0, old), v(1, fits), v(1, misfit), to, values, atOnce}
+		return change{spec.FormatJSONSchema, of(first), of(second), v(0, old), v(1, fits), v(1, misfit),
+			to, values, atOnce}
 	}
 	connect := func(typ, value string) string { return withSchema(`{"field":"v","type":"`+typ+`"}`, `{"v":`+value+`}`) }
 	object := `{"properties":{"n":{"type":"integer"}}}`
@@ -260,7 +262,9 @@ func TestWhatAChangedSchemaDoesNotWiden(t *testing.T) {
 			number, text, "wrong_type", 0,
 		},
 		"a frozen table": {[]func(*spec.Deployment){toText, frozen}, number, text, "wrong_type", 0},
-		"a key":          {[]func(*spec.Deployment){toText, keyedBy("v"), toDeadLetters}, number, text, "wrong_type", 0},
+		"a key": {
+			[]func(*spec.Deployment){toText, keyedBy("v"), toDeadLetters}, number, text, "wrong_type", 0,
+		},
 		"a time in an integer column": {
 			[]func(*spec.Deployment){fromSchemas(t, spec.FormatAvro, avroOf(`"long"`),
 				avroOf(`{"type":"long","logicalType":"timestamp-millis"}`))},

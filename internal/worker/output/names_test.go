@@ -271,6 +271,13 @@ func TestOneOfAPairIsTheKey(t *testing.T) {
 	wantTexts(t, r.upserts(r.send(`{"id":2} => {"id":2,"ID":"x"}`, `{"id":3} => {"id":3}`), "id"), "2", "3")
 }
 
+func TestRescuedValuesOfAPairGoByTheirKeys(t *testing.T) {
+	r := newRig(t, limitColumns(7))
+	r.writeInBatches(`{"e":1,"E":2,"k":3} | {"E":"x","e":"y","K":4,"k":5}`)
+	rows, _ := r.outcome()
+	equal(t, "row", rows[1], row{"k": "5", "_rescued": rescued("E", `"x"`, "e", `"y"`, "K", "4")})
+}
+
 func TestAChangeLogKeepsTheSourcesOwnChangeColumn(t *testing.T) {
 	r := newRig(t, rule(func(p *spec.Pipeline) { p.Unwrap = spec.UnwrapDebezium }))
 	r.write(envelope("c", "null", `{"_cdc":5}`))
