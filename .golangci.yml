@@ -64,7 +64,7 @@ linters:
             - {pkg: github.com/icefence/icefence/internal/coordinator, desc: "the roles meet only through control and internal/dest"}
         config:
           files:
-            - "${base-path}/internal/{auth,authtest,kafka,store,archive,datafile,rewrite,resolve,worker,coordinator,catalog,record,protocol,dest}/**"
+            - "${base-path}/internal/{auth,authtest,kafka,store,archive,datafile,rewrite,redrive,resolve,worker,coordinator,catalog,record,protocol,dest}/**"
             - "!${base-path}/internal/catalog/catalog.go"
             - "${base-path}/internal/service/web/**"
             - "${base-path}/worker/internal/**"

@@ -27,12 +27,22 @@ func (t RewriteTask) Requires() []string {
 	case t.Filter != nil:
 		return []string{FeatureRowFilter}
 	}
-	for _, group := range t.Groups {
-		if slices.ContainsFunc(group.Inputs, func(input RewriteInput) bool { return input.Deletes != "" }) {
-			return []string{FeatureKeyed}
-		}
+	if len(WithDeletes(t.Groups)) > 0 {
+		return []string{FeatureKeyed}
 	}
 	return nil
+}
+
+// WithDeletes returns the paths of the groups' inputs that have delete files.
+func WithDeletes(groups []RewriteGroup) (paths []string) {
+	for _, group := range groups {
+		for _, input := range group.Inputs {
+			if input.Deletes != "" {
+				paths = append(paths, input.Path)
+			}
+		}
+	}
+	return paths
 }
 
 // RewriteTask asks for some data files of a table to be written again: to merge them, to take rows out of them, or

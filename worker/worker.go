@@ -53,15 +53,15 @@ type worker struct {
 
 // Run reads the configured topics until ctx ends. It then reports what it holds, and waits a bounded time for the
 // commit. It calls observe several times a second, starting once it can read the control topic. tables may be nil if
-// every pipeline is an archive's. If cfg has no pipelines, the worker joins no consumer group, and only carries
-// out the tasks that a coordinator assigns to it by name.
+// every pipeline is an archive's. If cfg has no pipelines or is a stand-in's, the worker joins no consumer group, and
+// only carries out the tasks that a coordinator assigns to it by name.
 func Run(
 	ctx context.Context, cfg *config.Config, tables dest.Tables, log zerolog.Logger, observe func(status.Worker),
 ) (err error) {
 	w := &worker{log: log, settings: newSettings(cfg), inbox: newInbox(), handedOver: make(chan struct{}, 1)}
 	w.core = w.settings.newCore()
 	meter := &budget.Meter{Limit: budget.Rows(cfg.Memory)}
-	if len(cfg.Pipelines) > 0 {
+	if len(cfg.Pipelines) > 0 && !cfg.StandIn {
 		if w.writers, err = openWriters(w.settings, tables, log); err != nil {
 			return err
 		}
@@ -75,7 +75,7 @@ func Run(
 	// The rewriter shares ingestion's memory, and gives way while ingestion decodes records or encodes rows.
 	w.rewriter = &rewrite.Rewriter{
 		Group: cfg.Group, Memory: cfg.Memory, Tables: tables, Log: log, Meter: meter, Now: time.Now,
-		IngestionBusy: func() bool { return w.taking.Load() || meter.Leaving.Load() > 0 },
+		Settings: &cfg.Deployment, IngestionBusy: func() bool { return w.taking.Load() || meter.Leaving.Load() > 0 },
 	}
 	defer w.rewriter.Close()
 	w.resolver = resolve.New(resolve.Options{

@@ -146,6 +146,9 @@ func snapshotRow(snapshot catalog.Snapshot, groups []string) []string {
 		if commit.Upkeep != "" {
 			source = append(source, "UPKEEP "+render.Clip(commit.Upkeep, 40))
 		}
+		if commit.Redrive {
+			source = append(source, "REDRIVE")
+		}
 		for _, move := range commit.Moves {
 			source = append(source, describeMove(move))
 		}

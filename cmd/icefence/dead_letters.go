@@ -26,7 +26,7 @@ type lettersJSON struct {
 }
 
 func newDeadLettersCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "dead-letters",
 		Short: "List the records that did not become rows, by reason",
 		Long: `List dead letters by table, topic and reason, each group with its newest example and the command that
@@ -42,6 +42,8 @@ It covers --table, else the configured pipelines, else every dead-letter table i
 		Annotations: featuredSettings("table", "topic", "dir", "catalog", "warehouse"),
 		RunE:        a.withCatalog(a.listDeadLetters),
 	}
+	cmd.AddCommand(newRedriveCommand(a))
+	return cmd
 }
 
 func (a *app) listDeadLetters(ctx context.Context, cfg *config.Config, lake *catalog.Catalog) error {

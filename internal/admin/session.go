@@ -112,7 +112,7 @@ func (s *Session) startStandIn() {
 // Call it at most once.
 func (s *Session) StartRewriter(ctx context.Context, tables dest.Tables) (string, error) {
 	cfg := *s.client.Config
-	cfg.Pipelines = nil
+	cfg.StandIn = true
 	var name atomic.Pointer[string]
 	s.stopRewriter = start(func(ctx context.Context) error {
 		return worker.Run(ctx, &cfg, tables, s.client.Log, func(now status.Worker) { name.Store(&now.Name) })

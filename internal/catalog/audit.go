@@ -79,6 +79,9 @@ type Commit struct {
 	Upkeep string `json:"upkeep,omitempty"`
 	// Keyed says what the records of Ranges did to a keyed table.
 	Keyed *control.KeyCounts `json:"keyed,omitempty"`
+	// Redrive is set in a commit that added rows which were dead letters, or that removed those dead letters. The rows'
+	// offsets may lie below Ranges.
+	Redrive bool `json:"redrive,omitempty"`
 }
 
 // Range is the offsets [From, To) of one partition. A topic's generation rises with each move by an operator.
@@ -190,7 +193,7 @@ func describeSnapshot(entry *table.Snapshot) Snapshot {
 	}
 	described.Commit = &Commit{
 		Group: commit.Group, Epoch: commit.State.Epoch, Coordinator: commit.Coordinator, Round: commit.Round,
-		Ranges: []Range{}, Moves: commit.Moves, Upkeep: commit.Upkeep,
+		Ranges: []Range{}, Moves: commit.Moves, Upkeep: commit.Upkeep, Redrive: commit.Redrive,
 	}
 	for _, taken := range commit.Ranges {
 		described.Commit.Ranges = append(described.Commit.Ranges, Range(taken))

@@ -39,7 +39,7 @@ func (c *chain) checkDeletes(entry *table.Snapshot, commit progress.Commit) {
 		count(snapshot.AddedPositionDeletes) + count(snapshot.RemovedPositionDeletes)
 	// Records may take more rows than they count, since they remove all rows of a key that another engine has repeated.
 	want := said.Inserted - said.Deleted
-	if !said.ForeignDeletes && (gained > want || gained < want && len(commit.Ranges) == 0) {
+	if !said.ForeignDeletes && (gained > want || gained < want && len(commit.Ranges) == 0 && !commit.Redrive) {
 		c.report(WrongDeletes, "it inserted %d rows and deleted %d, but its files change the table's rows by %+d",
 			said.Inserted, said.Deleted, gained)
 	}

@@ -30,7 +30,8 @@ type Config struct {
 	HTTP     HTTP
 	Log      Log
 	// StandIn is not a user setting. A command sets it to run a coordinator of its own while none leads. Pipelines then
-	// only says what the command concerns, and the group keeps the routing of its last real coordinator.
+	// only says what the command concerns, and the group keeps the routing of its last real coordinator. A
+	// command's worker has it set too, and then reads no topic.
 	StandIn bool
 }
 

@@ -9,14 +9,7 @@ import (
 // dropDeleted leaves out the rows that the task's snapshot deletes from the groups' inputs. No delete file applies to a
 // new file, so those rows would otherwise come back.
 func (j *job) dropDeleted(groups []control.RewriteGroup) error {
-	var paths []string
-	for _, group := range groups {
-		for _, input := range group.Inputs {
-			if input.Deletes != "" {
-				paths = append(paths, input.Path)
-			}
-		}
-	}
+	paths := control.WithDeletes(groups)
 	if len(paths) == 0 {
 		return nil
 	}

@@ -22,32 +22,41 @@ func (j *job) applyFilter() ([]control.RewriteGroup, error) {
 	if err != nil {
 		return nil, err
 	}
-	var groups []control.RewriteGroup
 	for _, group := range j.task.Groups {
-		inputs := group.Inputs
-		group.Inputs = nil
-		for _, input := range inputs {
+		for _, input := range group.Inputs {
 			chosen := roaring64.New()
 			err := j.read(j.inputOf(input, group), projection, func(b *scan.Batch) error {
 				j.charge(b.Held)
 				choose(b, origin, j.task.Filter, chosen)
 				return nil
 			})
-			switch {
-			case err != nil:
+			if err != nil {
 				return nil, err
-			case chosen.IsEmpty():
+			}
+			j.dropped[input.Path] = chosen
+		}
+	}
+	return j.groupsToCopy(), nil
+}
+
+// groupsToCopy returns the task's groups without the inputs that lose no row, or all their rows.
+func (j *job) groupsToCopy() (groups []control.RewriteGroup) {
+	for _, group := range j.task.Groups {
+		inputs := group.Inputs
+		group.Inputs = nil
+		for _, input := range inputs {
+			switch chosen := j.dropped[input.Path]; {
+			case chosen == nil || chosen.IsEmpty():
 				j.unchanged = append(j.unchanged, input.Path)
 			case int64(chosen.GetCardinality()) == input.Rows:
 				j.removed += input.Rows
 			default:
 				group.Inputs = append(group.Inputs, input)
-				j.dropped[input.Path] = chosen
 			}
 		}
 		groups = append(groups, group)
 	}
-	return groups, nil
+	return groups
 }
 
 // choose adds to chosen the positions of the rows that pass the filter. A row with no origin is another writer's, and

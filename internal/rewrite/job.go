@@ -47,9 +47,10 @@ type job struct {
 
 	// dropped holds, by input, the positions of the rows that are left out.
 	dropped map[string]*roaring64.Bitmap
-	// removed and unchanged are as in [control.Rewritten].
+	// removed, unchanged and redriven are as in [control.Rewritten].
 	removed   int64
 	unchanged []string
+	redriven  *control.Redriven
 }
 
 func (j *job) run() claim.Rewrote {
@@ -63,7 +64,9 @@ func (j *job) run() claim.Rewrote {
 		j.removeFiles()
 		return claim.Rewrote{Task: j.task.ID, Err: err, Unread: j.unread, Lasting: j.lasting, Lossy: j.explainLoss(err)}
 	}
-	return claim.Rewrote{Task: j.task.ID, Files: j.out.Summary, Removed: j.removed, Unchanged: j.unchanged}
+	return claim.Rewrote{
+		Task: j.task.ID, Files: j.out.Summary, Removed: j.removed, Unchanged: j.unchanged, Redriven: j.redriven,
+	}
 }
 
 func (j *job) writeFiles() (err error) {
@@ -80,9 +83,12 @@ func (j *job) writeFiles() (err error) {
 	groups := j.task.Groups
 	j.dropped = map[string]*roaring64.Bitmap{}
 	if j.task.Filter != nil {
-		if groups, err = j.applyFilter(); err != nil {
-			return err
-		}
+		groups, err = j.applyFilter()
+	} else if j.task.Redrive != nil {
+		groups, err = j.redrive()
+	}
+	if err != nil {
+		return err
 	}
 	if err := j.dropDeleted(groups); err != nil {
 		return err
@@ -128,8 +134,7 @@ func (j *job) describe() error {
 
 // inputOf says how to read an input, less its dropped rows.
 func (j *job) inputOf(input control.RewriteInput, group control.RewriteGroup) scan.Input {
-	file := control.File{Path: input.Path, Rows: input.Rows, SpecID: group.SpecID, Partition: group.Partition}
-	return scan.Input{File: file, Limit: j.readLimit, Dropped: scan.DroppedOf(j.dropped[input.Path], input.Rows)}
+	return scan.InputOf(group, input, j.dropped[input.Path], j.readLimit)
 }
 
 // read visits the batches of one input.
@@ -140,6 +145,11 @@ func (j *job) read(from scan.Input, columns *scan.Projection, visit func(*scan.B
 		}
 		return j.throttle.yield(j.ctx)
 	})
+	return j.noteUnread(err)
+}
+
+// noteUnread returns err, and notes the input that it is about.
+func (j *job) noteUnread(err error) error {
 	if unread, ok := errors.AsType[*scan.Error](err); ok {
 		j.unread, j.lasting = unread.Path, unread.Lasting
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/icefence/icefence/internal/budget"
 	"github.com/icefence/icefence/internal/dest"
 	"github.com/icefence/icefence/internal/protocol/claim"
+	"github.com/icefence/icefence/internal/record/spec"
 )
 
 // Rewriter runs one task at a time, in a background goroutine. A single other goroutine owns the Rewriter and calls its
@@ -23,8 +24,10 @@ type Rewriter struct {
 	Group string
 	// Memory is the worker's budget in bytes.
 	Memory int64
-	Tables dest.Tables
-	Log    zerolog.Logger
+	// Settings has the pipelines that a redrive uses.
+	Settings *spec.Deployment
+	Tables   dest.Tables
+	Log      zerolog.Logger
 	// Meter is charged with what a task holds.
 	Meter *budget.Meter
 	// Now is the clock for the timestamps in new files' names. Those timestamps decide when a file counts as an orphan.

@@ -17,6 +17,8 @@ const (
 	// LetterRedacted is true where a dead letter lacks parts of its record. A table gets this column with the first
 	// such row.
 	LetterRedacted = "redacted"
+	// LetterLeftOut holds a redacted dead letter's [LeftOut], or NULL. It comes with LetterRedacted.
+	LetterLeftOut = "left_out"
 )
 
 // DeadLetterSchema returns the schema of a new dead-letter table.
@@ -44,11 +46,19 @@ func DeadLetterProperties() map[string]string {
 	}
 }
 
-// WithRedacted returns the next schema of a dead-letter table, which has the column [LetterRedacted].
+// WithRedacted returns the next schema of a dead-letter table, which has the columns [LetterRedacted] and
+// [LetterLeftOut].
 func WithRedacted(old *iceberg.Schema, lastFieldID int) *iceberg.Schema {
-	id := max(lastFieldID, old.HighestFieldID()) + 1
-	added := iceberg.NestedField{ID: id, Name: LetterRedacted, Type: iceberg.BooleanType{}}
-	fields := append(slices.Clone(old.Fields()), added)
+	id, fields := max(lastFieldID, old.HighestFieldID()), slices.Clone(old.Fields())
+	for _, added := range []iceberg.NestedField{
+		{Name: LetterRedacted, Type: iceberg.BooleanType{}}, {Name: LetterLeftOut, Type: iceberg.StringType{}},
+	} {
+		if _, found := old.FindFieldByNameCaseInsensitive(added.Name); !found {
+			id++
+			added.ID = id
+			fields = append(fields, added)
+		}
+	}
 	return iceberg.NewSchemaWithIdentifiers(old.ID+1, old.IdentifierFieldIDs, fields...)
 }
 

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,9 @@ type topic struct {
 
 var errMoving = errors.New("a replay or another change of its progress is under way; " +
 	"verify again when `icefence offsets` shows it finished")
+
+var errRedriving = errors.New("a redrive is under way, so a record may be both a row and a dead letter; verify again " +
+	"when it has ended, or finish it with `icefence dead-letters redrive --yes`")
 
 // pinConsistently reads the frontiers and pins the tables. It tries again for up to MaxWait while a move is under way.
 func (v *verifier) pinConsistently(ctx context.Context, pipelines map[string][]spec.Pipeline) error {
@@ -67,7 +71,30 @@ func (v *verifier) pinOnce(ctx context.Context, pipelines map[string][]spec.Pipe
 	}
 	for _, t := range v.topics {
 		if t.err == nil {
-			t.err = t.check(v.tables, v.Config.Group)
+			t.err = cmp.Or(t.check(v.tables, v.Config.Group), v.checkRedrives(ctx, t))
+		}
+	}
+	return nil
+}
+
+// checkRedrives returns an error if a table and its dead letters were pinned on different sides of a redrive's commits.
+func (v *verifier) checkRedrives(ctx context.Context, t *topic) error {
+	for _, pipeline := range t.pipelines {
+		set := v.tableSetOf(pipeline)
+		state := set.dead.head.State
+		if state.Job != nil && state.Job.Redrive != nil {
+			return errRedriving
+		}
+		if state.EndedJob == nil {
+			continue
+		}
+		// The table was pinned first, and the redrive may have ended only after that.
+		now, err := pin(ctx, v.Catalog.Tables(), set.main.name)
+		if err != nil {
+			return err
+		}
+		if now.stored(t.name).Redrives != set.main.stored(t.name).Redrives {
+			return errRedriving
 		}
 	}
 	return nil

@@ -114,6 +114,8 @@ type entry struct {
 	rewinds control.Offsets
 	// onlyAppends marks a commit of the group that touched no offset outside its ranges.
 	onlyAppends bool
+	// redrive marks a commit that may have added rows at any offset, or removed dead letters.
+	redrive bool
 }
 
 func (v *verifier) historyOf(ctx context.Context, of *table, topic string) (*history, error) {
@@ -125,7 +127,8 @@ func (v *verifier) historyOf(ctx context.Context, of *table, topic string) (*his
 	for _, s := range snapshots {
 		e := entry{Snapshot: of.describe(s)}
 		if s.Commit != nil && s.Commit.Group == v.Config.Group {
-			e.onlyAppends = s.Operation == "append" && len(s.Commit.Moves) == 0
+			e.onlyAppends = s.Operation == "append" && len(s.Commit.Moves) == 0 && !s.Commit.Redrive
+			e.redrive = s.Commit.Redrive
 			for _, r := range s.Commit.Ranges {
 				if r.Topic == topic {
 					e.ranges = append(e.ranges, control.Span{Partition: r.Partition, From: r.From, To: r.To})
@@ -205,10 +208,12 @@ func (b *block) explain(ctx context.Context, f *Finding) (err error) {
 	last := len(b.steps) - 1
 	landing := last
 	hasOffset := func(r control.Span) bool { return r.From <= f.From && f.From < r.To }
-	for landing >= 0 && !slices.ContainsFunc(b.steps[landing].covers, hasOffset) {
+	gained := func(step int) bool { return at(step).copies > at(step-1).copies }
+	for landing >= 0 && !slices.ContainsFunc(b.steps[landing].covers, hasOffset) &&
+		(!b.steps[landing].redrive || !gained(landing)) {
 		landing--
 	}
-	landed := landing >= 0 && at(landing).copies > at(landing-1).copies
+	landed := landing >= 0 && gained(landing)
 	switch {
 	case landed && f.Landed != LandedYes:
 		f.Landed, f.LandedIn = LandedYes, &b.steps[landing].Snapshot

@@ -38,6 +38,12 @@ type memoryCatalog struct {
 	files *memoryStore
 }
 
+func newMemoryCatalog(existing dest.Tables) *memoryCatalog {
+	return &memoryCatalog{
+		real: existing, tables: map[string]dest.Table{}, found: map[string]dest.Table{}, files: &memoryStore{},
+	}
+}
+
 func (c *memoryCatalog) Describe(ctx context.Context, name string) (dest.Table, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -169,7 +175,11 @@ func (c *memoryCatalog) readFile(
 }
 
 // memoryStore is a store in memory.
-type memoryStore struct{ contents sync.Map }
+type memoryStore struct {
+	contents sync.Map
+	// discards leaves every file empty.
+	discards bool
+}
 
 // content is nil if there is no such file.
 func (f *memoryStore) content(location string) []byte {
@@ -216,6 +226,13 @@ type fileWriter struct {
 	bytes.Buffer
 	files    *memoryStore
 	location string
+}
+
+func (w *fileWriter) Write(p []byte) (int, error) {
+	if w.files.discards {
+		return len(p), nil
+	}
+	return w.Buffer.Write(p)
 }
 
 func (w *fileWriter) Confirm() error {

@@ -51,9 +51,7 @@ type Table struct {
 // It lists record errors as dead letters, whatever `dead-letters` says.
 // After an error, the result covers the records before it.
 func Run(ctx context.Context, cfg *config.Config, existing dest.Tables, records []*kgo.Record) (Result, error) {
-	c := &memoryCatalog{
-		real: existing, tables: map[string]dest.Table{}, found: map[string]dest.Table{}, files: &memoryStore{},
-	}
+	c := newMemoryCatalog(existing)
 	archived, others := splitArchived(cfg, records)
 	flushed, failure := dryrun.WriteTables(ctx, &withDeadLetterTables(cfg).Deployment, c, others)
 	result := Result{Dropped: flushed.Dropped}

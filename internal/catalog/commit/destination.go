@@ -193,6 +193,8 @@ func (d Destination) draftOf(
 			return snapshot.Draft{}, errors.New("a resolution must be the last step of a keyed table's change")
 		case len(steps) > 1:
 			return snapshot.Draft{}, errors.New("only appends may share a change")
+		case step.Rewrite != nil && step.Rewrite.Task.Redrive != nil:
+			return draftOfRedrive(ctx, files, *step.Rewrite)
 		case step.Rewrite != nil:
 			return d.draftOfCompaction(ctx, base, files, *step.Rewrite)
 		case step.Move != nil && step.Move.Kind == control.Replay:
@@ -239,12 +241,15 @@ func (d Destination) describe(change ledger.Change, number int64) progress.Commi
 			commit.Upkeep = progress.RetypeBegin
 		case step.Rewrite != nil && step.Rewrite.Task.Retype != nil:
 			commit.Upkeep = progress.RetypeRewrite
+		case step.Rewrite != nil && step.Rewrite.Task.Redrive != nil:
+			commit.Redrive = true
 		case step.Rewrite != nil:
 			commit.Upkeep = progress.Compaction
 		case step.Expire:
 			commit.Upkeep = progress.Expiry
 		case step.Append != nil:
 			topic := step.Append.Topic
+			commit.Redrive = commit.Redrive || step.Append.Files.RedrivenOnto != nil
 			for _, span := range step.Append.Ranges {
 				commit.Ranges = append(commit.Ranges, progress.Range{
 					Topic: topic, Generation: change.State.Topics[topic].Generation,

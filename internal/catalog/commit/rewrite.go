@@ -113,13 +113,9 @@ func draftOfReplay(ctx context.Context, name string, files *validator, step ledg
 		} else if err != nil {
 			return snapshot.Draft{}, err
 		}
-		if i := slices.IndexFunc(outputs, func(f iceberg.DataFile) bool { return plan.IsLive(f.FilePath()) }); i >= 0 {
-			return snapshot.Draft{}, badFiles("the output %.300q is in the table already", outputs[i].FilePath())
-		}
-		if err := checkRows(files.meta, inputs, outputs, result.Removed); err != nil {
+		if err := files.replace(plan, inputs, outputs, result.Removed); err != nil {
 			return snapshot.Draft{}, err
 		}
-		plan.Remove(inputs)
 		draft.Added = append(draft.Added, outputs...)
 	}
 	tasks, err := plan.Tasks(name)
@@ -132,6 +128,38 @@ func draftOfReplay(ctx context.Context, name string, files *validator, step ledg
 	// Each run of files with one spec takes a manifest.
 	slices.SortStableFunc(draft.Added, func(a, b iceberg.DataFile) int { return int(a.SpecID() - b.SpecID()) })
 	return draft, files.checkSizes(ctx, draft.Added)
+}
+
+// draftOfRedrive removes the dead letters that have become rows.
+func draftOfRedrive(ctx context.Context, files *validator, result ledger.Rewrite) (snapshot.Draft, error) {
+	plan, err := replay.NewRedrivePlan(ctx, files.stores, files.meta)
+	if err != nil {
+		return snapshot.Draft{}, err
+	}
+	inputs := plan.Match(result)
+	if len(inputs) == 0 {
+		return snapshot.Draft{}, badFiles("one of its inputs has left the table, or has other deletes now")
+	}
+	outputs, err := files.outputsOf(ctx, result)
+	if err == nil {
+		err = files.replace(plan, inputs, outputs, result.Removed)
+	}
+	if err != nil {
+		return snapshot.Draft{}, err
+	}
+	return snapshot.Draft{Removed: plan.Removed, Added: outputs}, files.checkSizes(ctx, outputs)
+}
+
+// replace has a plan remove a task's inputs, if its outputs can take their place.
+func (r *validator) replace(plan *replay.Plan, inputs, outputs []iceberg.DataFile, removed int64) error {
+	if i := slices.IndexFunc(outputs, func(f iceberg.DataFile) bool { return plan.IsLive(f.FilePath()) }); i >= 0 {
+		return badFiles("the output %.300q is in the table already", outputs[i].FilePath())
+	}
+	if err := checkRows(r.meta, inputs, outputs, removed); err != nil {
+		return err
+	}
+	plan.Remove(inputs)
+	return nil
 }
 
 // checkRows requires that rows in = rows out + rows removed, and that no table partition has gained rows.

@@ -31,6 +31,7 @@ const (
 	keyMoves       = "icefence.moves"
 	keyUpkeep      = "icefence.upkeep"
 	keyKeyed       = "icefence.keyed"
+	keyRedrive     = "icefence.redrive"
 
 	keyConnectCommitID     = "kafka.connect.commit-id"
 	keyConnectValidThrough = "kafka.connect.valid-through-ts"
@@ -50,6 +51,8 @@ type Commit struct {
 	Upkeep string
 	// Keyed is set in a keyed table's commits of records and its compactions.
 	Keyed *Keyed
+	// Redrive is set in a commit that adds rows which were dead letters, or that removes those dead letters.
+	Redrive bool
 }
 
 // The values of [Commit.Upkeep].
@@ -101,6 +104,9 @@ func (c Commit) Summary() map[string]string {
 	}
 	if c.Keyed != nil {
 		summary[keyKeyed] = MustMarshal(c.Keyed)
+	}
+	if c.Redrive {
+		summary[keyRedrive] = "true"
 	}
 	if c.State.ValidThroughMs != 0 {
 		summary[keyConnectValidThrough] = connectTime(c.State.ValidThroughMs)
@@ -154,7 +160,7 @@ func parseSummary(summary map[string]string) (Commit, error) {
 	}
 	commit := Commit{
 		Group: summary[keyGroup], Coordinator: summary[keyCoordinator], Round: summary[keyRound],
-		Upkeep: summary[keyUpkeep],
+		Upkeep: summary[keyUpkeep], Redrive: summary[keyRedrive] == "true",
 	}
 	var err error
 	if commit.State, err = ledger.Decode(summary[keyState]); err != nil {

@@ -1,4 +1,5 @@
-// Package replay works out how a replay removes from a table the rows that it will read again. It reads only manifests.
+// Package replay works out how rows leave a table: those that a replay will read again, and the dead letters that a
+// redrive has made rows of. It reads only manifests.
 // Workers rewrite the files whose statistics do not show whether they stay or go.
 package replay
 
@@ -34,8 +35,9 @@ type Plan struct {
 	// Removed holds the paths of the files that leave the table.
 	Removed map[string]bool
 
-	meta   table.Metadata
-	filter control.RowFilter
+	meta table.Metadata
+	// filter is nil in a redrive's plan.
+	filter *control.RowFilter
 	live   deletes.Files
 	// undecided holds the files that may have rows on both sides of the cut.
 	undecided deletes.Files
@@ -43,7 +45,7 @@ type Plan struct {
 
 // NewPlan decides as many files as their statistics allow.
 func NewPlan(ctx context.Context, stores fileio.Stores, meta table.Metadata, filter control.RowFilter) (*Plan, error) {
-	p := &Plan{Removed: map[string]bool{}, meta: meta, filter: filter, undecided: deletes.Files{}}
+	p := &Plan{Removed: map[string]bool{}, meta: meta, filter: &filter, undecided: deletes.Files{}}
 	head := meta.CurrentSnapshot()
 	if head == nil {
 		return p, nil
@@ -77,7 +79,7 @@ func (p *Plan) IsLive(path string) bool { return p.live[path].File != nil }
 // returns none if the result is outdated: an input has left the table, has other deletes or row ids, or has been
 // decided already.
 func (p *Plan) Match(result ledger.Rewrite) (replaced []iceberg.DataFile) {
-	if result.Task.UUID != p.meta.TableUUID().String() || !reflect.DeepEqual(result.Task.Filter, &p.filter) {
+	if result.Task.UUID != p.meta.TableUUID().String() || !reflect.DeepEqual(result.Task.Filter, p.filter) {
 		return nil
 	}
 	outdated := false
@@ -110,11 +112,14 @@ func (p *Plan) Remove(replaced []iceberg.DataFile) {
 
 // Tasks returns the next batch of tasks, which is empty once every file is decided. Each file is a group of its own,
 // so that its rows keep their order and their neighbours.
-func (p *Plan) Tasks(name string) (tasks []control.RewriteTask, err error) {
+func (p *Plan) Tasks(name string) ([]control.RewriteTask, error) {
+	return p.tasks(name, slices.Sorted(maps.Keys(p.undecided)), maxTasks)
+}
+
+func (p *Plan) tasks(name string, paths []string, limit int) (tasks []control.RewriteTask, err error) {
 	var groups []control.RewriteGroup
 	var bytes, text int64
-	paths := slices.Sorted(maps.Keys(p.undecided))
-	for i := 0; i < len(paths) && len(tasks) < maxTasks; i++ {
+	for i := 0; i < len(paths) && len(tasks) < limit; i++ {
 		file := p.undecided[paths[i]]
 		group := control.RewriteGroup{SpecID: int(file.File.SpecID()), Inputs: []control.RewriteInput{p.inputOf(file)}}
 		partition, known := snapshot.PartitionKey(file.File, snapshot.PartitionFields(p.meta, group.SpecID))
@@ -131,7 +136,7 @@ func (p *Plan) Tasks(name string) (tasks []control.RewriteTask, err error) {
 		if i == len(paths)-1 || len(groups) == taskFiles || bytes >= taskBytes || text >= taskJSON {
 			tasks = append(tasks, control.RewriteTask{
 				Table: name, UUID: p.meta.TableUUID().String(), SnapshotID: p.meta.CurrentSnapshot().SnapshotID,
-				Groups: groups, Filter: &p.filter,
+				Groups: groups, Filter: p.filter,
 			})
 			groups, bytes, text = nil, 0, 0
 		}

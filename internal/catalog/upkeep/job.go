@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/icefence/icefence/internal/catalog/replay"
 	"github.com/icefence/icefence/internal/protocol/ledger"
 )
 
@@ -18,12 +19,13 @@ func (m *Maintainer) PlanJob(ctx context.Context, name string, request ledger.Jo
 	switch {
 	case request.Job.Retype != nil:
 		plan, err = m.planRetype(ctx, loaded, view, request)
+	case request.Job.Redrive != nil:
+		plan, err = replay.PlanRedrive(ctx, name, loaded.Stores, view, m.owner(view), request)
 	default:
 		err = errors.New("its job is of no known kind")
 	}
 	if err != nil {
 		return ledger.JobPlan{}, fmt.Errorf("table %s: %w", name, err)
 	}
-	plan.Sequence = view.LastSequenceNumber() + 1
 	return plan, nil
 }

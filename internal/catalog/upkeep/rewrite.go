@@ -45,7 +45,7 @@ func (m *Maintainer) Replace(
 	outputs []iceberg.DataFile,
 ) (*Replacement, error) {
 	policy, task := m.Policy(name, view), result.Task
-	ofJob := task.Retype != nil || task.Redrive != nil
+	ofJob := task.Retype != nil
 	switch {
 	case !policy.Compact && !ofJob:
 		return nil, errors.New(strings.Join(policy.limits, "; "))

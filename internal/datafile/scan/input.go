@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"sync/atomic"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	pq "github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
@@ -37,6 +38,12 @@ type Input struct {
 	Wanted func(position, rows int64) bool
 	// Dropped holds the rows to leave out. A row group with no other row is not read.
 	Dropped Dropped
+}
+
+// InputOf describes an input of a rewrite, less the dropped positions, which may be nil.
+func InputOf(group control.RewriteGroup, input control.RewriteInput, dropped *roaring64.Bitmap, limit int64) Input {
+	file := control.File{Path: input.Path, Rows: input.Rows, SpecID: group.SpecID, Partition: group.Partition}
+	return Input{File: file, Limit: limit, Dropped: DroppedOf(dropped, input.Rows)}
 }
 
 // Error says that a file could not be read.

@@ -58,7 +58,7 @@ type JobPlan struct {
 	Tasks []control.RewriteTask
 	// Bytes is the size of all the files that still need a task, those of Tasks included.
 	Bytes int64
-	// Sequence is the table's sequence number, plus one.
+	// Sequence is set for a redrive. It is the table's sequence number plus one or, in format version 1, a time.
 	Sequence int64
 }
 

@@ -287,7 +287,7 @@ func (t *Table) onJobCall(result Result) {
 	default:
 		t.onRedrivePlanned(r, result)
 	}
-	if r := t.jobs.run; r != nil && r.job.Retype != nil && result.Kind == PlanJob &&
+	if r := t.jobs.run; r != nil && result.Kind == PlanJob &&
 		errors.Is(result.Err, ledger.ErrRefused) && !errors.Is(result.Err, ledger.ErrRetypeOutdated) {
 		r.ending = result.Err
 	}

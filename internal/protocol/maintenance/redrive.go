@@ -16,9 +16,6 @@ import (
 // its dead letters leave afterwards. A worker writes no row that its table has already, so a batch that was cut short
 // is simply done again. The job ends only after a pass over the table in which nothing failed.
 
-// maxStayed bounds the causes that a redrive counts. Further ones are counted without their table and column.
-const maxStayed = 200
-
 // ErrRowsUnusable says that a table could never take a batch's rows. The batch's dead letters stay.
 var ErrRowsUnusable = errors.New("their table cannot take them")
 
@@ -129,20 +126,8 @@ func (k *jobTask) followRows() {
 }
 
 func (r *run) onBatchDone(k *jobTask) {
-	r.read, r.Stayed = append(r.read, k.Unchanged...), slices.Clone(r.Stayed)
-	for _, stayed := range k.redriven.Stayed {
-		same := func(other control.Stayed) bool {
-			return other.Table == stayed.Table && other.Reason == stayed.Reason && other.Column == stayed.Column
-		}
-		if len(r.Stayed) >= maxStayed && !slices.ContainsFunc(r.Stayed, same) {
-			stayed.Table, stayed.Column = "", ""
-		}
-		if i := slices.IndexFunc(r.Stayed, same); i >= 0 {
-			r.Stayed[i].Count += stayed.Count
-		} else if len(r.Stayed) < 2*maxStayed {
-			r.Stayed = append(r.Stayed, stayed)
-		}
-	}
+	r.read = append(r.read, k.Unchanged...)
+	r.Stayed = control.AddStayed(slices.Clone(r.Stayed), k.redriven.Stayed...)
 }
 
 func (r *run) onBatchFailed(cause error, unusable []string) {

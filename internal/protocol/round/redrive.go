@@ -64,7 +64,8 @@ func (d *destination) Deliver(passed map[string]control.Passed, rows []control.R
 		}
 	}
 	for _, of := range rows {
-		t, r := d.topics[of.Topic], newReport(0, &control.Report{Tables: of.Tables, Widenings: of.Widenings})
+		t := d.topics[of.Topic]
+		r := newReport(0, &control.Report{Routing: of.Routing, Tables: of.Tables, Widenings: of.Widenings})
 		r.redrive = batch
 		batch.deliveries = append(batch.deliveries, t.deliver(r)...)
 	}
@@ -118,6 +119,8 @@ func (tb table) takeRedriven(c *commit, op *delivery) (ledger.Step, error) {
 	progress := t.progressIn(state)
 	progress.Redrives = stored.Redrives
 	spans := progress.TakeRedriven(passed.Below)
+	// A replay under other rules must include the unrouted table, which would otherwise skip these records.
+	progress.RouteBy(op.report.Routing)
 	progress.Generation, progress.Move = t.Generation, nil
 	state.Topics[t.name] = progress
 	c.files, c.full = c.files+op.files.FileCount, true

@@ -20,7 +20,7 @@ func bindLetter(layout *column.Layout) ([]letterColumn, error) {
 	for _, field := range tablefmt.DeadLetterSchema().Fields() {
 		node := layout.Root.Field(field.Name)
 		if node == nil || node.Type.Type() != field.Type.Type() ||
-			field.Name == tablefmt.LetterHeaders && !isHeader(node.Children[0]) {
+			field.Name == tablefmt.LetterHeaders && !IsHeader(node.Children[0]) {
 			return nil, fmt.Errorf(
 				"it has no column %s of type %s; add it, or rename the table so that icefence makes its own",
 				field.Name, field.Type.Type())
@@ -29,6 +29,9 @@ func bindLetter(layout *column.Layout) ([]letterColumn, error) {
 	}
 	if node := layout.Root.Field(tablefmt.LetterRedacted); node != nil && node.Kind == column.Boolean {
 		roles[node] = tablefmt.LetterRedacted
+	}
+	if node := layout.Root.Field(tablefmt.LetterLeftOut); node != nil && node.Kind == column.String {
+		roles[node] = tablefmt.LetterLeftOut
 	}
 	var columns []letterColumn
 	for _, node := range layout.Root.Children {
@@ -39,7 +42,8 @@ func bindLetter(layout *column.Layout) ([]letterColumn, error) {
 	return columns, nil
 }
 
-func isHeader(node *column.Node) bool {
+// IsHeader reports whether a list's element can hold a header.
+func IsHeader(node *column.Node) bool {
 	return node.Kind == column.Struct && len(node.Children) == 2 &&
 		node.Children[0].Kind == column.String && node.Children[1].Kind == column.Binary
 }
@@ -73,6 +77,12 @@ func (t *Table) appendDeadLetter(partition int32, letter letter, target string) 
 			reason = appendHeaders(t.rows, c.node, record.Headers)
 		case tablefmt.LetterRedacted:
 			reason = t.rows.AppendBool(c.node, 0, letter.redacted)
+		case tablefmt.LetterLeftOut:
+			if letter.leftOut == nil {
+				reason = t.rows.AppendNull(c.node, 0)
+			} else {
+				reason = t.rows.AppendText(c.node, 0, letter.leftOut.Encode())
+			}
 		default:
 			reason = t.rows.AppendMissing(c.node, 0)
 		}

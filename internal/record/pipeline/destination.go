@@ -188,6 +188,8 @@ func (p *Pipeline) reject(r rejection, partition int32, record *Record) (*Need, 
 	letter, public := p.redact(r.redactors, record, r.recordErr)
 	r.recordErr = public
 	switch {
+	case p.redrive != nil:
+		// The record stays the dead letter that it is.
 	case r.policy.to == spec.DeadLettersStop && len(r.widenings) > 0:
 		return nil, p.awaitWidenings(r, partition, record)
 	case r.policy.to == spec.DeadLettersStop:
@@ -199,7 +201,8 @@ func (p *Pipeline) reject(r rejection, partition int32, record *Record) (*Need, 
 	case dead.state == missing:
 		return &Need{Action: Create, Table: dead, Schema: tablefmt.DeadLetterSchema(),
 			Properties: tablefmt.DeadLetterProperties()}, nil
-	case letter.redacted && dead.base.Layout.Root.Field(tablefmt.LetterRedacted) == nil:
+	case letter.redacted && (dead.base.Layout.Root.Field(tablefmt.LetterRedacted) == nil ||
+		dead.base.Layout.Root.Field(tablefmt.LetterLeftOut) == nil):
 		grown := tablefmt.WithRedacted(dead.bound.Schema, dead.bound.LastFieldID)
 		return &Need{Action: Evolve, Table: dead, Schema: grown}, nil
 	default:

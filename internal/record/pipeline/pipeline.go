@@ -38,6 +38,8 @@ type Pipeline struct {
 	// ledgers holds the ledgers of the current Take, and record is the record being routed.
 	ledgers map[string]int64
 	record  *Record
+	// redrive is the current batch's.
+	redrive *Redrive
 	// staged has the tables with an open row for the current record, and rejected says why other tables refused the
 	// record.
 	staged   []*Table

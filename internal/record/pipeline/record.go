@@ -25,9 +25,12 @@ type Batch struct {
 	Topic     string
 	Partition int32
 	Records   []Record
+	// Redrive is set if the records are dead letters.
+	Redrive *Redrive
 }
 
-func (r *Record) size() int {
+// Size counts the bytes of the key, the value and the headers.
+func (r *Record) Size() int {
 	size := len(r.Key) + len(r.Value)
 	for _, header := range r.Headers {
 		size += len(header.Key) + len(header.Value)
@@ -36,7 +39,7 @@ func (r *Record) size() int {
 }
 
 func (r *Record) checkSize(limit int64) *column.RecordError {
-	if size := int64(r.size()); size > limit {
+	if size := int64(r.Size()); size > limit {
 		return column.RecordErrorf(column.TooLarge, "the record has %d bytes, more than limits.record-size (%d)",
 			int(size), int(limit))
 	}

@@ -210,7 +210,7 @@ func (t *Table) finishRow(partition int32, record *Record, cells int) *column.Re
 func (t *Table) commit(record *Record) int {
 	t.rows.Commit()
 	t.groups.add(t.openKey)
-	size := record.size() + 2*t.openCells + t.noted.bytes
+	size := record.Size() + 2*t.openCells + t.noted.bytes
 	t.stagedBytes += size
 	return size
 }

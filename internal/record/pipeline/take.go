@@ -74,7 +74,7 @@ func (p *Pipeline) Take(batch Batch, limit int, ledgers map[string]int64, host H
 
 // fill stages records until the stage is full, record n has a need, or record n needs an operator.
 func (p *Pipeline) fill(batch Batch, limit int, ledgers map[string]int64) (n int, need *Need, err error) {
-	p.ledgers = ledgers
+	p.ledgers, p.redrive = ledgers, batch.Redrive
 	room := stageBytes
 	for _, table := range p.tables {
 		table.setLedger(ledgers)
@@ -145,6 +145,10 @@ func (p *Pipeline) stage(partition int32, records []Record) (dropped bool, need 
 	}
 	if err := p.addDestinations(); err != nil {
 		return false, nil, err
+	}
+	if p.redrive != nil {
+		need, err = p.stageLetter(decision, partition, records)
+		return false, need, err
 	}
 	places := len(decision.Choices)
 	for _, choice := range decision.Choices {

@@ -20,6 +20,8 @@ type Rule struct {
 	// Fields is what [Peek] must decode. Each field lies in the value, or in a key that is not raw; none lies within
 	// another.
 	Fields []expr.Field
+	// Reads is all that the rule reads of a record, with the headers and a raw key.
+	Reads []expr.Field
 
 	when, dropIf *expr.Program
 	template     spec.Template
@@ -68,7 +70,8 @@ func newRule(index int, topic string, settings spec.Pipeline) (r *Rule, err erro
 	r.when, r.dropIf = compile("when", settings.When), compile("drop-if", settings.DropIf)
 	r.keyed = settings.Keyed()
 	r.judgesKeys = !slices.ContainsFunc(fields, func(field expr.Field) bool { return field.Root != expr.Key })
-	for _, field := range expr.Outermost(fields) {
+	r.Reads = expr.Outermost(fields)
+	for _, field := range r.Reads {
 		switch {
 		case field.Root == expr.Headers:
 			r.readsHeaders, r.seen.Headers = true, map[string]string{}

@@ -54,6 +54,17 @@ func (r *Rules) Redact(tree *decode.Tree, value *decode.Value) *decode.Value {
 	return kept
 }
 
+// KeepsSame reports whether include and exclude keep the same of two objects. [Rules.Redact] removes more than they do
+// if a value has another shape than the paths expect.
+func (r *Rules) KeepsSame(tree *decode.Tree, a, b *decode.Value) bool {
+	kept := func(fields *decode.Value) []byte {
+		row := newObject(tree)
+		r.paths.projectMembers(tree, row, fields, false)
+		return row.AppendJSON(nil)
+	}
+	return slices.Equal(kept(a), kept(b))
+}
+
 // excludesChange reports whether exclude names the field at a path in the change column, or a field that encloses it or
 // lies inside it.
 func (r *Rules) excludesChange(path ...string) bool {

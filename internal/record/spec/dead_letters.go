@@ -76,6 +76,15 @@ func (d *Deployment) HoldsDeadLetters(table string) bool {
 	return d.IsDeadLetterTable(table) || d.IsUnroutedTable(table)
 }
 
+// SurvivesRedaction reports whether a redacted dead letter's value can give the same row as its record. That value is
+// JSON text, which has no types, and only a part of a change's envelope. It also lacks the values of a map that include
+// reaches through "value".
+func (p Pipeline) SurvivesRedaction() bool {
+	throughMap := func(path string) bool { return strings.Contains(strings.ToLower(path), ".value.") }
+	return (p.Format == FormatJSON || p.Format == "") && p.Schema.File == "" && p.Unwrap == "" && p.Mirror == "" &&
+		!slices.ContainsFunc(p.Columns.Include, throughMap)
+}
+
 // Redacts reports whether fields are removed from a topic's dead letters for table, or for any table if table is empty.
 func (d *Deployment) Redacts(topic, table string) bool {
 	return slices.ContainsFunc(d.PipelinesOf(topic), func(p Pipeline) bool {

@@ -17,8 +17,8 @@ import (
 // retryFor is longer than the time that the registry client takes to confirm that a schema id is unknown.
 const retryFor = 15 * time.Second
 
-// retry repeats try for a while after an error that may be transient.
-func retry(ctx context.Context, try func() error) error {
+// Retry repeats try for a while after an error that may be transient.
+func Retry(ctx context.Context, try func() error) error {
 	for deadline := time.Now().Add(retryFor); ; kafka.Pause(ctx, time.Second) {
 		err := try()
 		final := err == nil || errors.Is(err, pipeline.ErrStop) || errors.Is(err, sink.ErrBroken)

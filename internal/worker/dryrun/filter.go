@@ -48,7 +48,7 @@ func (h *host) Drain() {
 func (h *host) Resolve(need *pipeline.Need) error {
 	switch need.Action {
 	case pipeline.Fetch:
-		return retry(h.ctx, func() error { return need.Fetch.Meet(h.ctx) })
+		return Retry(h.ctx, func() error { return need.Fetch.Meet(h.ctx) })
 	case pipeline.List:
 		need.Listing.Answer([]string{h.table})
 		return nil

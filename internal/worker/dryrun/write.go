@@ -70,7 +70,7 @@ func WriteArchives(
 // add writes and flushes a batch. It calls end after the last record that the writer takes.
 func (w *Written) add(ctx context.Context, writer sink.Writer, batch pipeline.Batch, end func()) (err error) {
 	for len(batch.Records) > 0 && err == nil {
-		err = retry(ctx, func() error {
+		err = Retry(ctx, func() error {
 			n, err := sink.Write(ctx, writer, batch)
 			batch.Records, w.Taken = batch.Records[n:], w.Taken+n
 			return err

@@ -106,7 +106,7 @@ func (p *pending) storeLists() error {
 	for _, files := range p.tables {
 		bytes += files.ListBytes()
 	}
-	if bytes <= fileset.InlineListBytes {
+	if bytes <= p.topic.writer.InlineBytes {
 		return nil
 	}
 	var lists errgroup.Group

@@ -18,6 +18,7 @@ import (
 
 	"github.com/icefence/icefence/internal/budget"
 	"github.com/icefence/icefence/internal/dest"
+	"github.com/icefence/icefence/internal/fileset"
 	"github.com/icefence/icefence/internal/record/formats"
 	"github.com/icefence/icefence/internal/record/spec"
 	"github.com/icefence/icefence/internal/worker/sink"
@@ -37,6 +38,9 @@ const (
 // Writer is the [sink.Writer] of tables.
 type Writer struct {
 	*sink.Background
+	// InlineBytes is the most that a flush's summaries spend on listing files. It must not change during a flush.
+	InlineBytes int64
+
 	cfg     *spec.Deployment
 	log     zerolog.Logger
 	now     func() time.Time
@@ -71,7 +75,7 @@ func New(cfg *spec.Deployment, tables dest.Tables, log zerolog.Logger) (*Writer,
 	}
 	w := &Writer{
 		Background: sink.NewBackground(), cfg: cfg, log: log, now: time.Now, topics: map[string]*topic{},
-		formats: opened, meter: budget.Meter{Limit: budget.Rows(cfg.Memory)},
+		InlineBytes: fileset.InlineListBytes, formats: opened, meter: budget.Meter{Limit: budget.Rows(cfg.Memory)},
 		reloads: semaphore.NewWeighted(budget.Reload(cfg.Memory)), uploads: make(chan struct{}, maxUploads),
 	}
 	w.useCores(runtime.GOMAXPROCS(0))

@@ -1,0 +1,122 @@
+package letters
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/admin"
+	"github.com/icefence/icefence/internal/catalog"
+	"github.com/icefence/icefence/internal/config"
+	"github.com/icefence/icefence/internal/protocol/ledger"
+	"github.com/icefence/icefence/internal/protocol/order"
+	"github.com/icefence/icefence/internal/tablefmt"
+)
+
+// Redriven is what a redrive did to one dead-letter table, or would do.
+type Redriven struct {
+	StoredIn string `json:"stored_in"`
+	// Redriven counts the dead letters that left.
+	Redriven int64 `json:"redriven"`
+	// Rows counts the new rows by table, and Changes says how some tables would change first. Only a dry run has them.
+	Rows    map[string]int64       `json:"rows,omitempty"`
+	Changes map[string]TableChange `json:"changes,omitempty"`
+	// Stayed has the largest count first.
+	Stayed []control.Stayed `json:"stayed"`
+	Error  string           `json:"error,omitempty"`
+}
+
+// TableChange says that a table would be created, or which of its columns would be added, widened or made optional.
+type TableChange struct {
+	Created bool     `json:"created,omitempty"`
+	Columns []string `json:"columns,omitempty"`
+}
+
+// Stay adds to Stayed.
+func (r *Redriven) Stay(more []control.Stayed) {
+	r.Stayed = control.AddStayed(append([]control.Stayed{}, r.Stayed...), more...)
+	slices.SortFunc(r.Stayed, func(a, b control.Stayed) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Table, b.Table), cmp.Compare(a.Reason, b.Reason),
+			cmp.Compare(a.Column, b.Column))
+	})
+}
+
+// Redrivable returns the heads of those of [Tables] that hold dead letters, or have a redrive to finish.
+func Redrivable(
+	ctx context.Context, lake *catalog.Catalog, cfg *config.Config, unrouted bool,
+) (map[string]ledger.Head, error) {
+	tables, err := Tables(ctx, lake, cfg, unrouted)
+	if err != nil {
+		return nil, err
+	}
+	heads := map[string]ledger.Head{}
+	for _, name := range tables {
+		pinned, err := lake.Tables().Pin(ctx, name)
+		if errors.Is(err, catalog.ErrNoTable) || err == nil && !tablefmt.HoldsDeadLetters(pinned.Table().Schema) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		switch head, err := pinned.Head(); {
+		case err != nil:
+			return nil, err
+		case head.HasRows && head.State.Epoch == 0:
+			return nil, fmt.Errorf("group %s has committed nothing to table %s; check `group`", cfg.Group, name)
+		case head.HasRows || RedriveOf(head) != "":
+			heads[name] = head
+		}
+	}
+	return heads, nil
+}
+
+// Redrive has the leader redrive one table after another, and calls done after each. It follows a redrive that is under
+// way instead of starting another. This process runs a coordinator if none leads, and a worker if the group has none.
+func Redrive(
+	ctx context.Context, client admin.Client, lake *catalog.Catalog, tables map[string]ledger.Head,
+	progress func(control.JobProgress), done func(Redriven),
+) error {
+	return client.WithRewriter(ctx, lake, tables, func(session *admin.Session, worker string) error {
+		for table, head := range order.Of(tables) {
+			id := cmp.Or(RedriveOf(head), uuid.NewString())
+			request := control.JobRequest{ID: id, Table: table, Redrive: &control.Redrive{}, Worker: worker}
+			last, err := session.Job(ctx, request, progress)
+			if errors.Is(err, context.Canceled) {
+				err = errors.New("interrupted") // A bare cancellation would be printed without the rest of the message.
+			}
+			if err != nil {
+				return fmt.Errorf("the redrive of table %s may be under way; a running group will finish it, "+
+					"and so will this command if you repeat it; stopped waiting: %w", table, err)
+			}
+			result := Redriven{StoredIn: table, Redriven: last.Redriven, Error: last.Error}
+			result.Stay(last.Stayed)
+			done(result)
+		}
+		return nil
+	})
+}
+
+// RedriveOf returns the id of the table's redrive, or "" if none is under way.
+func RedriveOf(head ledger.Head) string {
+	if job := head.State.Job; job != nil && job.Redrive != nil {
+		return job.ID
+	}
+	return ""
+}
+
+// Cancel ends the redrives that are under way in some tables.
+func Cancel(ctx context.Context, client admin.Client, lake *catalog.Catalog, tables map[string]ledger.Head) error {
+	return client.WithRewriter(ctx, lake, tables, func(session *admin.Session, _ string) error {
+		for table, head := range order.Of(tables) {
+			request := control.JobRequest{ID: RedriveOf(head), Table: table, Cancel: true}
+			if _, err := session.Job(ctx, request, func(control.JobProgress) {}); err != nil {
+				return fmt.Errorf("the redrive of table %s may still be under way; stopped waiting: %w", table, err)
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,75 @@
+package preview
+
+import (
+	"context"
+	"math"
+
+	"github.com/rs/zerolog"
+
+	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/admin/letters"
+	"github.com/icefence/icefence/internal/budget"
+	"github.com/icefence/icefence/internal/catalog"
+	"github.com/icefence/icefence/internal/config"
+	"github.com/icefence/icefence/internal/dest"
+	"github.com/icefence/icefence/internal/protocol/ledger"
+	"github.com/icefence/icefence/internal/redrive"
+)
+
+// Redrive returns what a redrive of a dead-letter table would do. It runs the redrive's tasks, and discards their
+// files. Of log it uses only warnings, which say why a record would stop its topic.
+func Redrive(
+	ctx context.Context, cfg *config.Config, lake *catalog.Catalog, table string, head ledger.Head, log zerolog.Logger,
+	progress func(control.JobProgress),
+) (letters.Redriven, error) {
+	result := letters.Redriven{StoredIn: table, Rows: map[string]int64{}, Changes: map[string]letters.TableChange{}}
+	result.Stay(nil)
+	// A redrive waits until the frontier has reached the table's ledger.
+	job := ledger.Job{Redrive: &control.Redrive{Topics: map[string]control.Passed{}}}
+	for topic, stored := range head.State.Topics {
+		job.Redrive.Topics[topic] = control.Passed{Below: stored.Ledger}
+	}
+	plan, err := lake.Maintainer().PlanJob(ctx, table, ledger.JobPlanRequest{Job: job, Tasks: math.MaxInt})
+	if err != nil {
+		return result, err
+	}
+	c := newMemoryCatalog(lake.Tables())
+	c.files.discards = true
+	options := redrive.Options{
+		Settings: &cfg.Deployment, Tables: realRows{c}, Log: log.Level(max(log.GetLevel(), zerolog.WarnLevel)),
+		Memory: budget.Rows(cfg.Memory), ReadLimit: cfg.Memory,
+	}
+	at := control.JobProgress{BytesLeft: plan.Bytes}
+	for _, task := range plan.Tasks {
+		progress(at)
+		tried, err := redrive.Run(ctx, options, task)
+		if err != nil {
+			return result, err
+		}
+		result.Redriven += tried.Letters
+		result.Stay(tried.Stayed)
+		for _, topic := range tried.Topics {
+			for _, files := range topic.Tables {
+				result.Rows[files.Table] += files.Rows
+			}
+		}
+		for _, group := range task.Groups {
+			for _, input := range group.Inputs {
+				at.BytesDone, at.BytesLeft = at.BytesDone+input.Bytes, at.BytesLeft-input.Bytes
+			}
+		}
+	}
+	for name := range result.Rows {
+		if after := c.summarise(name, nil, nil); !after.Exists || len(after.Changed) > 0 {
+			result.Changes[name] = letters.TableChange{Created: !after.Exists, Columns: after.Changed}
+		}
+	}
+	return result, nil
+}
+
+// realRows is a catalog in memory whose tables have the rows of the real ones.
+type realRows struct{ *memoryCatalog }
+
+func (c realRows) Pin(ctx context.Context, name string) (dest.Snapshot, error) {
+	return c.real.Pin(ctx, name)
+}
