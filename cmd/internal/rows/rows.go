@@ -11,8 +11,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/iceberg-go"
 
+	"github.com/icefence/icefence/internal/record/variant"
 	"github.com/icefence/icefence/internal/render"
 )
 
@@ -83,6 +85,12 @@ func appendValue(out []byte, column arrow.Array, i int) []byte {
 			out = appendValue(out, column.ListValues(), int(n))
 		}
 		return append(out, ']')
+	case *extensions.VariantArray:
+		out, err := variant.AppendJSONAt(out, column, i)
+		if err != nil {
+			return appendFailure(out, err)
+		}
+		return out
 	case *array.Timestamp:
 		typ, layout := column.DataType().(*arrow.TimestampType), time.RFC3339Nano
 		if typ.TimeZone == "" {
@@ -112,7 +120,11 @@ func appendPlain(out []byte, value any) []byte {
 	encoder := json.NewEncoder(buffer)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
-		return appendPlain(out, "(cannot be shown: "+err.Error()+")")
+		return appendFailure(out, err)
 	}
 	return bytes.TrimSuffix(buffer.Bytes(), []byte("\n"))
+}
+
+func appendFailure(out []byte, err error) []byte {
+	return appendPlain(out, "(cannot be shown: "+err.Error()+")")
 }

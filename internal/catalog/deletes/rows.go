@@ -8,11 +8,13 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/catalog/fileio"
 	"github.com/icefence/icefence/internal/erasure"
+	"github.com/icefence/icefence/internal/record/variant"
 	"github.com/icefence/icefence/internal/tablefmt"
 )
 
@@ -113,6 +115,14 @@ func hashValue(hash *maphash.Hash, column arrow.Array, row int) {
 		maphash.WriteComparable(hash, to-from)
 		for i := from; i < to; i++ {
 			hashValue(hash, column.ListValues(), int(i))
+		}
+	case *extensions.VariantArray:
+		// A rewrite may shred the same value in another way.
+		text, err := variant.AppendJSONAt(nil, column, row)
+		maphash.WriteComparable(hash, len(text))
+		hash.Write(text)
+		if err != nil {
+			hash.WriteString(column.ValueStr(row))
 		}
 	default:
 		text := column.ValueStr(row)

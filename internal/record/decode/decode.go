@@ -18,6 +18,8 @@ type Options struct {
 	Reserved string
 	// Frozen says that values with no column are left out.
 	Frozen bool
+	// KeepsEmpty says that even an empty object or array may ask for a new column.
+	KeepsEmpty bool
 }
 
 // Own returns the indexes, last first, of the root's fields that the pipeline fills and no record may.

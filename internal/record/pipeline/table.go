@@ -155,7 +155,7 @@ func (t *Table) bind(to Shape, frozen bool) error {
 		}
 	}
 	options := decode.Options{
-		Depth: t.limits.Depth, Reserved: tablefmt.OriginColumn, Frozen: frozen,
+		Depth: t.limits.Depth, Reserved: tablefmt.OriginColumn, Frozen: frozen, KeepsEmpty: base.LacksVariant(),
 		// A value takes at least two bytes of a record, so only implicit NULLs can exceed this limit.
 		Cells: max(int(t.limits.RecordSize/2), 1<<16),
 	}

@@ -214,6 +214,17 @@ func sameType(a, b iceberg.Type) bool {
 	return a.Equals(b) || widens(a, b)
 }
 
+// LacksVariant reports whether a field with the hint variant has no column yet.
+func (b *Base) LacksVariant() bool {
+	lacking := b.Hint.Variants()
+	for _, hint := range b.hints {
+		if hint.Type(true) == (iceberg.VariantType{}) {
+			lacking--
+		}
+	}
+	return lacking > 0
+}
+
 // HintOf returns the hint for one of the layout's nodes.
 func (b *Base) HintOf(node *column.Node) *Hint { return b.hints[node] }
 

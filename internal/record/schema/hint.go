@@ -97,6 +97,20 @@ func (h *Hint) Type(container bool) iceberg.Type {
 	return h.typ
 }
 
+// Variants counts the variants that the hint asks for, here and inside.
+func (h *Hint) Variants() (n int) {
+	if h == nil {
+		return 0
+	}
+	if h.typ == (iceberg.VariantType{}) {
+		return 1
+	}
+	for _, field := range h.fields {
+		n += field.Variants()
+	}
+	return n
+}
+
 // Field returns the hint for a struct's field.
 func (h *Hint) Field(name string) *Hint {
 	if h == nil || h.fields == nil {

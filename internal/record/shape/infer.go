@@ -11,7 +11,8 @@ import (
 // infer describes a value that has no column. It allocates freely, since only a record with new fields gets here.
 func (p *Plan) infer(v *decode.Value, hint *schema.Hint) *schema.Sample {
 	if hinted := hint.Type(v.IsContainer()); hinted != nil {
-		if !hasType(v) && (v.Kind == decode.Null || hinted != iceberg.VariantType{}) {
+		// A variant keeps empty objects and arrays.
+		if !hasType(v) && (v.Kind == decode.Null || hint.Variants() == 0) {
 			return nil
 		}
 		return p.withMeasure(schema.SampleOf(hinted), v, hint)

@@ -5,7 +5,8 @@ import (
 	"github.com/icefence/icefence/internal/record/decode"
 )
 
-// Decode sets to, which must be new, to a stored variant. The result points into stored.
+// Decode sets to, which must be new, to a stored variant. The result points into stored. It does not depend on how
+// the variant was shredded: a decimal has no zeros at the end of its fraction.
 func Decode(tree *decode.Tree, to *decode.Value, stored []byte) {
 	metadata, value := Split(stored)
 	decodeValue(tree, to, &metadata, value)
@@ -31,7 +32,7 @@ func decodeValue(tree *decode.Tree, to *decode.Value, metadata *Metadata, v Valu
 	case Double:
 		to.SetDouble(v.Float())
 	case Decimal4, Decimal8, Decimal16:
-		unscaled, scale := v.Decimal()
+		unscaled, scale := trimmed(v.Decimal())
 		wide := BigEndian(unscaled)
 		to.SetDecimal(tree.Keep(wide[:]), int16(scale))
 	case String:

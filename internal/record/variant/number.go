@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
+	"math/bits"
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
@@ -80,4 +81,21 @@ func BigEndian(unscaled decimal128.Num) (wide [16]byte) {
 	binary.BigEndian.PutUint64(wide[:], uint64(unscaled.HighBits()))
 	binary.BigEndian.PutUint64(wide[8:], unscaled.LowBits())
 	return wide
+}
+
+// trimmed removes the zeros at the end of a decimal's fraction.
+func trimmed(unscaled decimal128.Num, scale int) (decimal128.Num, int) {
+	rest := unscaled.Abs()
+	for ; scale > 0; scale-- {
+		high := uint64(rest.HighBits())
+		low, digit := bits.Div64(high%10, rest.LowBits(), 10)
+		if digit != 0 {
+			break
+		}
+		rest = decimal128.New(int64(high/10), low)
+	}
+	if unscaled.Sign() < 0 {
+		rest = rest.Negate()
+	}
+	return rest, scale
 }

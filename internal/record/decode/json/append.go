@@ -167,8 +167,9 @@ func (p *Plan) unpredicted(parent, predicted *field) (*field, bool) {
 		return nil, p.skip()
 	case child == nil:
 		p.keys.PushName(name)
+		isKept := p.options.KeepsEmpty && p.peek() != 'n'
 		typed, ok := p.unknown()
-		p.outcome.Extra = p.outcome.Extra || typed
+		p.outcome.Extra = p.outcome.Extra || typed || isKept
 		return nil, ok
 	case p.pos-start <= maxSpelling:
 		child.spelling.set(p.data[start:p.pos])

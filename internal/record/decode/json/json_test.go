@@ -27,13 +27,15 @@ const fields = `[
 	{"id":5,"name":"t","type":"timestamptz","required":false},
 	{"id":6,"name":"l","required":false,"type":{"type":"list","element-id":7,"element-required":false,
 		"element":{"type":"struct","fields":[{"id":8,"name":"b","type":"boolean","required":false}]}}},
+	{"id":13,"name":"v","type":"variant","required":false},
 	{"id":9,"name":"m","required":false,"type":{"type":"map","key-id":10,"key":"int","value-id":11,` +
 	`"value-required":false,
 		"value":{"type":"struct","fields":[{"id":12,"name":"u","type":"uuid","required":false}]}}}]`
 
 const whole = `{"s":"a\n\u00e9é","n":-1,"d":1.5e300,"x":"12.5","t":"2026-01-02T03:04:05.678+01:00","l":[{"b":true},` +
 	`null,{}],` +
-	`"m":{"2":{"u":"01234567-89ab-cdef-0123-456789abcdef"},"1":null},"unknown":null}`
+	`"m":{"2":{"u":"01234567-89ab-cdef-0123-456789abcdef"},"1":null},"unknown":null,` +
+	`"v":{"k":"a string that leaves some room","q\"":[1.5,{"k":null}],"a":true}}`
 
 func newLayout(t testing.TB, tableSchema *iceberg.Schema) *column.Layout {
 	t.Helper()
@@ -103,6 +105,9 @@ func FuzzPlanAgreesWithJSONText(f *testing.F) {
 		`{"d":NaN,"s":-Infinity,"z":[Infinity]}`, `{"n":NaN}`, `{"d":-NaN}`, `{"d":1NaN}`, `{"d":Infin}`, `{"d":NaN0}`,
 		`{"s":[NaN,"NaN\\",-Infinity]}`, `{"s":{"\ud83d":"\ud83d\ud83d\ude00\\ud83d"}}`,
 		`{"s":"\ud83d\u0041\ud83d\u12"}`,
+		`{"v":1}`, `{"v":"x"}`, `{"v":null}`, `{"v":NaN}`, `{"v":[]}`, `{"v":{"k":1,"q"":2}}`, `{"v":{"k":1,"k":2}}`,
+		`{"v":{"k" : -0.0, "K":"é\n","\u006b2":1e400,"":[[],{},012]}}`, `{"v":{"k":1,}}`, `{"v":[tru]}`,
+		`{"v":{"k":"` + strings.Repeat("x", 64) + `","q\"":[12345678901234567890.5,-7],"a":{"k":-Infinity}}}`,
 		`{"a":{"b":1},"a.b":2}`, `{"z":` + strings.Repeat("[", 60),
 	} {
 		// The fast paths take nothing from a record's last bytes.
