@@ -38,9 +38,9 @@ func newRetypeCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "retype",
 		Short: "Change a column's type, and convert its stored and rescued values",
-		Long: `Change a column's type while records keep landing. The table's files are rewritten, and the rescued values
-that fit the new type move into the column. Readers see the old column until they see the whole new one. If a stored
-value would be lost, nothing is changed. One of Iceberg's promotions rewrites nothing, unless rescued values move.
+		Long: `Change a column's type while records keep landing. The table's files are rewritten, and the
+rescued values that fit the new type move into the column. Readers see the old column until they see the whole new one.
+If a stored value would be lost, nothing is changed. Iceberg's promotions rewrite nothing, unless rescued values move.
 
 Without --yes this is a dry run, which reads the column and needs only the catalog. The group's coordinator and workers
 do the work; where there is none of either, this command stands in. If it is interrupted, the retype goes on whenever
@@ -212,7 +212,8 @@ func printRetype(out *render.Printer, plan *retyping.Plan) {
 	}
 	if values := plan.Values; values != nil {
 		line("Stored", "%s converted, %s lost", counted(values.Converted, "value"), render.Count(values.Lost))
-		line("Rescued", "%s moved into the column, %s left", counted(values.Moved, "value"), render.Count(values.Stayed))
+		line("Rescued", "%s moved into the column, %s left",
+			counted(values.Moved, "value"), render.Count(values.Stayed))
 		for _, example := range values.Examples {
 			where := ""
 			if at := example.Origin; at != nil {

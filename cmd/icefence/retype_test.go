@@ -66,7 +66,8 @@ func (g *testGroup) wantTwins(rows int, types ...string) {
 		seen = append(seen, typ)
 	}
 	typ, values := g.readV(loaded)
-	if seen = slices.Compact(append(seen, typ)); !slices.Equal(seen, types) || len(values) != rows {
+	seen = slices.Compact(append(seen, typ))
+	if !slices.Equal(seen, types) || len(values) != rows {
 		g.Fatalf("there are %d rows, and v has had the types %v", len(values), seen)
 	}
 	g.cli(0, "audit")
@@ -231,11 +232,14 @@ func (w *afterPlan) Write(text []byte) (int, error) {
 }
 
 // stalledRetype loads three rows, and starts a retype that cannot read their file until mend is called.
-func (g *testGroup) stalledRetype(ctx context.Context) (leader daemon, mend func(), wait func() (int, string)) {
+func (g *testGroup) stalledRetype(
+	ctx context.Context, role string,
+) (leader daemon, mend func(), wait func() (int, string)) {
 	g.produce(0, twins(0, 3)...)
 	g.cli(0, "run", "--once")
-	leader = g.start("coordinator")
+	leader = g.start(role, "--interval", "100ms")
 	leader.awaitLog("became the leader", 1)
+	g.cli(0, "commit", "--wait")
 	path, mended := g.onlyFile(), make(chan func(), 1)
 	out := &afterPlan{call: sync.OnceFunc(func() { mended <- g.failReadsOf(path) })}
 	status, arguments := make(chan int, 1), g.arguments(vTo("string", "--yes"))
@@ -246,7 +250,7 @@ func (g *testGroup) stalledRetype(ctx context.Context) (leader daemon, mend func
 
 func TestARetypeAndItsCommandOutliveTheLeader(t *testing.T) {
 	g := newTestGroup(t, 1)
-	leader, mend, wait := g.stalledRetype(t.Context())
+	leader, mend, wait := g.stalledRetype(t.Context(), "coordinator")
 	leader.stop()
 	g.start("coordinator").awaitLog("became the leader", 1)
 	mend()
@@ -261,14 +265,15 @@ func TestAnInterruptedRetypeIsFollowedOrCancelled(t *testing.T) {
 		t.Run(then, func(t *testing.T) {
 			g := newTestGroup(t, 1)
 			ctx, interrupt := context.WithCancel(t.Context())
-			_, mend, wait := g.stalledRetype(ctx)
+			_, mend, wait := g.stalledRetype(ctx, "run")
 			interrupt()
 			_, out := wait()
 			g.wantText(out, "repeat this command to follow it")
 			g.wantText(g.cli(1, vTo("double", "--yes")...), "another retype under way, of column v to string")
 			if then == "followed" {
-				mend()
-				g.wantText(g.cli(0, vTo("string", "--yes")...), "are under way", "Done")
+				again := &afterPlan{call: sync.OnceFunc(mend)}
+				execute(t.Context(), g.arguments(vTo("string", "--yes")), nil, nil, again, &again.lockedBuffer)
+				g.wantText(again.String(), "are under way", "Done")
 				g.wantTwins(3, "int64", "utf8")
 				return
 			}

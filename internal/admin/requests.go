@@ -35,7 +35,7 @@ func (s *Session) request(
 	var sentTo int64
 	var sentAt time.Time
 	progress := unrelated
-	return s.Until(ctx, func(event control.Event) bool {
+	err := s.Until(ctx, func(event control.Event) bool {
 		progress = max(progress, judge(event))
 		epoch := s.state.epoch
 		overdue := progress == unrelated && time.Since(sentAt) > resendInterval
@@ -45,6 +45,10 @@ func (s *Session) request(
 		}
 		return progress == answered
 	})
+	if errors.Is(err, context.Canceled) {
+		return errors.New("interrupted") // A bare cancellation would be printed without the rest of the message.
+	}
+	return err
 }
 
 // Upkeep has the leader take a table through all of upkeep. It is safe to repeat.
@@ -96,9 +100,6 @@ func (s *Session) Move(ctx context.Context, request control.MoveRequest) error {
 		}
 		return unrelated
 	})
-	if errors.Is(err, context.Canceled) {
-		err = errors.New("interrupted") // A bare cancellation would be printed without the rest of the message.
-	}
 	switch topic := request.Topic; {
 	case err != nil && decided && request.Worker != "":
 		return fmt.Errorf("the replay of topic %s is decided; a coordinator and a worker of this release will "+

@@ -29,6 +29,14 @@ func (l *lake) appendKeys(from, to int64) int64 {
 	return l.commit(l.changeOf(from, to, l.write(withKeys(events(from, to)))))
 }
 
+// writeNullKeys writes a file whose metrics show that it has no key.
+func (l *lake) writeNullKeys(from, to int64) control.File {
+	file := l.write(events(from, to))
+	key, _ := l.table.Schema.FindFieldByName("key")
+	file.Columns = append(file.Columns, control.ColumnStats{FieldID: key.ID, Values: &file.Rows, Nulls: &file.Rows})
+	return file
+}
+
 func (l *lake) describeAgain() { l.table = get(l.Tables().Describe(l.Context(), tableName)) }
 
 func (l *lake) prepare(change control.TypeChange) ledger.Prepared {
@@ -167,8 +175,7 @@ func TestARetypeRewritesOnlyTheFilesThatHoldTheColumn(t *testing.T) {
 		return tx.UpdateSchema(true, false).AddColumn([]string{"key"}, types.Int64, "", false, nil).Commit()
 	})
 	l.describeAgain()
-	nulls, holder := l.write(events(1, 2)), l.write(withKeys(events(2, 3)))
-	nulls.Columns = append(nulls.Columns, control.ColumnStats{FieldID: 6, Values: &nulls.Rows, Nulls: &nulls.Rows})
+	nulls, holder := l.writeNullKeys(1, 2), l.write(withKeys(events(2, 3)))
 	l.commit(l.changeOf(1, 3, nulls, holder))
 	expect(t, "bytes", l.prepare(keyToText).Bytes, holder.Bytes)
 	r := l.beginRetype()
@@ -181,9 +188,7 @@ func TestARetypeRewritesOnlyTheFilesThatHoldTheColumn(t *testing.T) {
 func TestAColumnIsReadAloneThoughARetypeSkippedAFile(t *testing.T) {
 	l := newLake(t, false)
 	l.createWith(eventSchema(types.Int64), *iceberg.UnpartitionedSpec)
-	nulls := l.write(events(0, 1))
-	nulls.Columns = append(nulls.Columns, control.ColumnStats{FieldID: 3, Values: &nulls.Rows, Nulls: &nulls.Rows})
-	l.commit(l.changeOf(0, 1, nulls))
+	l.commit(l.changeOf(0, 1, l.writeNullKeys(0, 1)))
 	must(l.tryRetype(l.beginRetype(), true))
 	var rows int64
 	for batch, err := range get(l.Tables().Pin(l.Context(), tableName)).
@@ -197,6 +202,10 @@ func TestWhatEndsOrOutdatesARetype(t *testing.T) {
 	for want, spoil := range map[string]func(*lake){
 		"equality deletes": func(l *lake) { l.deleteByKey(0) },
 		`branch "audit"`:   func(l *lake) { l.point("audit", l.head().SnapshotID, table.BranchRef) },
+		"omit-properties": func(l *lake) {
+			l.cfg.Catalog.OmitProperties = []string{"icefence.columns"}
+			l.reopen(nil)
+		},
 		"a partition column": func(l *lake) {
 			l.byOther(func(tx *table.Transaction) error { return tx.UpdateSpec(true).AddIdentity("key").Commit() })
 		},

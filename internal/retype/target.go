@@ -197,9 +197,6 @@ func (t Table) check(w wanted) error {
 	c, unasked := w.column, w.change.Source != control.Stated
 	isStated := func(f iceberg.NestedField) bool { return t.Columns.Source(f.ID, w.change.Source) == control.Stated }
 	hasDefault := func(f iceberg.NestedField) bool { return f.InitialDefault != nil || f.WriteDefault != nil }
-	needsVersion3 := func(f iceberg.NestedField) bool {
-		return slices.Contains([]string{"timestamp_ns", "timestamptz_ns", "variant"}, f.Type.Type())
-	}
 	isUnsupported := func(f iceberg.NestedField) bool { return column.KindOf(f.Type) == column.Unsupported }
 	switch role := t.Role(c.Replaced); {
 	case t.isOwn(c) || tablefmt.HoldsDeadLetters(t.Schema):
@@ -215,12 +212,13 @@ func (t Table) check(w wanted) error {
 		return errors.New("has a default value, which a retype cannot convert; add a new column with another engine")
 	case slices.ContainsFunc(Within(c.Replaced), isUnsupported):
 		return fmt.Errorf("has the type %.200s, which icefence cannot read", c.Replaced.Type)
-	case t.FormatVersion < 3 && slices.ContainsFunc(Within(w.field()), needsVersion3):
-		return fmt.Errorf("can have the type %.200s only on format version 3; set the table's format-version first",
-			w.change.To)
 	}
 	lastID := t.LastFieldID
 	next := Apply(t.Schema, []Swap{{Old: c.Replaced, New: renumbered(w.field(), &lastID)}})
+	if t.FormatVersion < 3 && tablefmt.NeedsVersion3(next) != "" {
+		return fmt.Errorf("can have the type %.200s only on format version 3; set the table's format-version first",
+			w.change.To)
+	}
 	if name := repeatedName(next); name != "" && repeatedName(t.Schema) == "" {
 		return fmt.Errorf("would have a field called %.200s, which already names another column", name)
 	}

@@ -21,14 +21,11 @@ func (p *Plan) NeedsCoordinator() bool { return p.next == nil }
 
 // Evolve changes the schema as a worker would, and records the column's type as stated.
 func (p *Plan) Evolve(ctx context.Context, tables dest.Tables) error {
-	columns, err := tablefmt.ColumnsOf(p.base.Properties, p.base.LastFieldID)
-	if err != nil {
-		return fmt.Errorf("table %s: %w", p.Table, err)
-	}
+	columns := tablefmt.Columns{Sources: map[int]control.TypeSource{}}
 	for _, field := range retype.Within(p.column.NestedField) {
 		columns.Sources[field.ID] = control.Stated
 	}
-	_, err = tables.Evolve(ctx, p.base, p.next, &columns)
+	_, err := tables.Evolve(ctx, p.base, p.next, &columns)
 	if errors.Is(err, dest.ErrSchemaChanged) {
 		return fmt.Errorf("nothing was changed: %w since the plan was made; repeat the command", err)
 	}
@@ -86,8 +83,5 @@ func ask(
 		last, err = session.Job(ctx, request, progress)
 		return err
 	})
-	if errors.Is(err, context.Canceled) {
-		err = errors.New("interrupted") // A bare cancellation would be printed without the rest of the message.
-	}
 	return last, err
 }

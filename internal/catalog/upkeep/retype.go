@@ -14,6 +14,7 @@ import (
 	"github.com/icefence/icefence/internal/dest"
 	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/retype"
+	"github.com/icefence/icefence/internal/tablefmt"
 )
 
 // RetypeForecast is what some changes of type would do to a table.
@@ -105,6 +106,10 @@ func (m *Maintainer) CheckConverted(
 func (m *Maintainer) unconverted(
 	ctx context.Context, loaded backend.Table, view table.Metadata, swaps []retype.Swap,
 ) (known *inventory, files []dataFile, _ error) {
+	if m.catalog.Omits(tablefmt.ColumnsProperty) {
+		return nil, nil, ledger.Refusal("a retype is recorded in its property " + tablefmt.ColumnsProperty +
+			"; take that out of catalog.omit-properties")
+	}
 	if _, err := retyped.OtherBranches(view); err != nil || view.CurrentSnapshot() == nil {
 		return nil, nil, err
 	}

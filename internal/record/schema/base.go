@@ -211,7 +211,7 @@ func sameType(a, b iceberg.Type) bool {
 		other, ok := b.(*iceberg.MapType)
 		return ok && sameType(a.KeyType, other.KeyType) && sameType(a.ValueType, other.ValueType)
 	}
-	return a.Equals(b) || widens(a, b)
+	return a.Equals(b) || Promotes(a, b)
 }
 
 // LacksVariant reports whether a field with the hint variant has no column yet.
@@ -246,7 +246,7 @@ func (b *Base) Wider(node *column.Node, declared iceberg.Type) iceberg.Type {
 	case node.Kind == column.Decimal:
 		wider = iceberg.DecimalTypeOf(maxDecimalDigits, node.Scale)
 	}
-	if !widens(node.Type, wider) {
+	if !Promotes(node.Type, wider) {
 		return nil
 	}
 	return wider
@@ -274,11 +274,8 @@ func isInKey(node *column.Node) bool {
 	return false
 }
 
-// Promotes reports whether a column may get another type by a plain schema change.
-func Promotes(from, to iceberg.Type) bool { return widens(from, to) }
-
-// widens reports whether Iceberg can promote one type to the other without rewriting data files.
-func widens(from, to iceberg.Type) bool {
+// Promotes reports whether Iceberg can promote one type to the other without rewriting data files.
+func Promotes(from, to iceberg.Type) bool {
 	switch to := to.(type) {
 	case iceberg.Int64Type:
 		return from == iceberg.Int32Type{}

@@ -139,7 +139,7 @@ func (b *builder) grow(node *column.Node, place *votes) iceberg.Type {
 		grown.ValueRequired = typ.ValueRequired && !place.element.isOptional()
 		return &grown
 	}
-	if widens(node.Type, place.declared) {
+	if Promotes(node.Type, place.declared) {
 		b.changed = true
 		return place.declared
 	}

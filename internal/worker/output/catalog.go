@@ -5,15 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"sync/atomic"
 	"time"
-
-	"github.com/apache/iceberg-go"
 
 	"github.com/icefence/icefence/internal/dest"
 	"github.com/icefence/icefence/internal/protocol/ledger"
 	"github.com/icefence/icefence/internal/record/pipeline"
+	"github.com/icefence/icefence/internal/tablefmt"
 )
 
 const (
@@ -123,7 +121,7 @@ func (c *catalog) create(need *pipeline.Need) error {
 	if err := dest.CheckProperties(need.Properties, need.Table.Keyed()); err != nil {
 		return pipeline.Stop(fmt.Errorf("table %s was not created from `properties`: %w", name, err))
 	}
-	if why := needsVersion3(need.Schema); why != "" && need.Properties["format-version"] != "3" {
+	if why := tablefmt.NeedsVersion3(need.Schema); why != "" && need.Properties["format-version"] != "3" {
 		return pipeline.Stop(fmt.Errorf(`table %s was not created: %s; `+
 			`set properties: {format-version: "3"}, or change columns.types`, name, why))
 	}
@@ -142,7 +140,7 @@ func (c *catalog) create(need *pipeline.Need) error {
 // that writer's schema instead.
 func (c *catalog) evolve(base dest.Table, need *pipeline.Need) error {
 	schema := need.Schema
-	if why := needsVersion3(schema); why != "" && (base.FormatVersion == 1 || base.FormatVersion == 2) {
+	if why := tablefmt.NeedsVersion3(schema); why != "" && (base.FormatVersion == 1 || base.FormatVersion == 2) {
 		delete(c.known, base.Name) // This lets the next attempt see an upgrade.
 		return pipeline.Stop(fmt.Errorf("table %s has format version %d, and %s; "+
 			"upgrade the table to version 3, or change columns.types",
@@ -207,18 +205,4 @@ func (c *catalog) collect() {
 // forgetFailures drops the failed calls whose errors have been returned, so that the next need makes a new call.
 func (c *catalog) forgetFailures() {
 	maps.DeleteFunc(c.calls, func(_ subject, one *call) bool { return one.told })
-}
-
-// needsVersion3 describes a column whose type requires format version 3, or returns "" if there is none.
-func needsVersion3(schema *iceberg.Schema) string {
-	for _, id := range slices.Sorted(slices.Values(schema.FieldIDs())) {
-		name, _ := schema.FindColumnName(id)
-		switch typ, _ := schema.FindTypeByID(id); typ.(type) {
-		case iceberg.TimestampNsType, iceberg.TimestampTzNsType:
-			return fmt.Sprintf("column %q has nanoseconds", name)
-		case iceberg.VariantType:
-			return fmt.Sprintf("column %q is a variant", name)
-		}
-	}
-	return ""
 }
