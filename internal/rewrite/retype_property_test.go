@@ -163,7 +163,8 @@ func keyPath(path, key string) string {
 func (g changes) list(of change, shift int) change {
 	id := g.id()
 	old := &iceberg.ListType{ElementID: id, Element: of.old}
-	return g.orNull(change{old, &iceberg.ListType{ElementID: id + shift, Element: of.next}, func(path string) (s sample) {
+	next := &iceberg.ListType{ElementID: id + shift, Element: of.next}
+	return g.orNull(change{old, next, func(path string) (s sample) {
 		olds, nexts, texts := []any{}, []any{}, []string{}
 		for i := range g.upTo(3) {
 			part := of.sample(fmt.Sprintf("%s[%d]", path, i))
@@ -426,7 +427,8 @@ func (s oneFile) Files(context.Context, int64) ([]dest.DataFile, error) {
 }
 
 func (r *rig) pinned(input control.RewriteInput, deleted *roaring64.Bitmap) dest.Snapshot {
-	file := control.File{Path: input.Path, Rows: input.Rows, Bytes: input.Bytes}
+	file := dest.DataFile{File: control.File{Path: input.Path, Rows: input.Rows, Bytes: input.Bytes}}
+	file.Deletes = []control.File{{}}
 	positions := map[string]*roaring64.Bitmap{input.Path: deleted}
-	return oneFile{deletingSnapshot{positions: positions}, r.table, dest.DataFile{File: file, Deletes: []control.File{{}}}}
+	return oneFile{deletingSnapshot{positions: positions}, r.table, file}
 }

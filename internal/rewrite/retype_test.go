@@ -173,7 +173,9 @@ func TestRescuedValuesMoveAsFarAsTheyFit(t *testing.T) {
 	const key, value = 26, 27
 	equal(t, "rows", r.rowsOf(r.merge(input)), []row{
 		{
-			24:             []any{row{key: "u7", value: []any{}}, row{key: "a.b"}, row{key: "u1", value: []any{int64(1), nil}}},
+			24: []any{
+				row{key: "u7", value: []any{}}, row{key: "a.b"}, row{key: "u1", value: []any{int64(1), nil}},
+			},
 			r.rescued().ID: rescuedMap(r.rescued(), `v["a.b"]`, "7", "v.u1[1]", `"x"`),
 		},
 		{r.rescued().ID: rescuedMap(r.rescued(), "v.u1", "[1]", "v[", "1", "v[0]", "2", "v", "not JSON")},
@@ -230,7 +232,8 @@ func TestARetypeThatTheTableHasOutgrownIsNotCalledLossy(t *testing.T) {
 
 func TestAnOldFileGoesThroughEachRetypeInTurn(t *testing.T) {
 	r := newRigOf(t, "struct<at: long, n: long>", firstRescued)
-	input := r.putRows(row{1: row{3: int64(1500), 4: int64(7)}}, row{1: row{}, 21: rescuedMap(firstRescued, "v.n", "0.5")})
+	input := r.putRows(row{1: row{3: int64(1500), 4: int64(7)}},
+		row{1: row{}, 21: rescuedMap(firstRescued, "v.n", "0.5")})
 	r.finish(r.beginAs(3, "timestamptz", "ms"))
 	r.beginAs(4, "boolean", "") // This one is given up, and its schema stays in the table.
 	r.finish(r.beginAs(1, "struct<at: string, n: long>", ""))
@@ -273,10 +276,8 @@ func TestAReportIsConvertedWithItsKeyFilesAndMisfits(t *testing.T) {
 	addSchema(&r.table, iceberg.NewSchema(0, promoted...), true)
 
 	createdMs := time.Now().Add(-time.Hour).UnixMilli()
-	keys := control.File{
-		Path: dataDir + "/" + filename.OwnerOf("g", tableUUID).New(createdMs) + ".parquet", Content: control.ContentKeys,
-		Rows: 5, Bytes: 100,
-	}
+	name := filename.OwnerOf("g", tableUUID).New(createdMs)
+	keys := control.File{Path: dataDir + "/" + name + ".parquet", Content: control.ContentKeys, Rows: 5, Bytes: 100}
 	list := r.put(control.Encode(&control.FileList{Files: append(task.Reported.Files, keys)}), 0)
 	task.Reported = &control.TableFiles{FilesAt: list.Path, OldestFileMs: 1, Starts: control.Offsets{0: 3}}
 	files, err := r.run(task)
@@ -296,7 +297,8 @@ func TestAReportFailsForGoodIfARequiredColumnRefusesAValue(t *testing.T) {
 	input := r.putRows(row{1: "n/a"})
 	r.finish(r.begin(1, iceberg.NestedField{ID: 30, Type: iceberg.Int64Type{}, Required: true}, ""))
 	result := r.result(reportOf(input))
-	equal(t, "unread, lasting and lossy", []any{result.Unread, result.Lasting, result.Lossy}, []any{input.Path, true, ""})
+	equal(t, "unread, lasting and lossy", []any{result.Unread, result.Lasting, result.Lossy},
+		[]any{input.Path, true, ""})
 }
 
 func TestASurveyCountsLiveValuesAndNamesTheRecordsOfLostOnes(t *testing.T) {

@@ -86,12 +86,12 @@ func (t Table) replaced(id int) int {
 }
 
 func (t Table) hasReplaced(id int, inFile map[int]bool) bool {
-	old := t.replaced(id)
-	return old != 0 && (inFile[old] || t.hasReplaced(old, inFile))
+	return slices.ContainsFunc(t.Columns.Predecessors(id), func(old int) bool { return inFile[old] })
 }
 
 // swapFor returns the swap that made a field.
 func (t Table) swapFor(field iceberg.NestedField) (retype.Swap, error) {
+	// A later schema may be one that an abandoned retype reserved, whose fields no file fills.
 	schemas := t.Former
 	conversion, recorded := t.Columns.Conversions[field.ID]
 	at := slices.IndexFunc(schemas, func(s *iceberg.Schema) bool { return s.ID == conversion.SchemaID })

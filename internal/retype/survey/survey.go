@@ -114,7 +114,8 @@ func newSurvey(table dest.Table, swaps []retype.Swap) (*survey, error) {
 		return nil, err
 	}
 	if s.origin, err = tablefmt.FindOrigin(table.Schema); err == nil {
-		if s.origins, err = scan.Project(table, s.origin.Topic.ID, s.origin.Partition.ID, s.origin.Offset.ID); err != nil {
+		s.origins, err = scan.Project(table, s.origin.Topic.ID, s.origin.Partition.ID, s.origin.Offset.ID)
+		if err != nil {
 			return nil, err
 		}
 	}
