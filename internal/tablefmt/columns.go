@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// ColumnsProperty is the table property that stores [Columns]. It changes only together with the schema, in a commit
-	// that asserts the schema's id.
+	// ColumnsProperty is the table property that stores [Columns].
+	// It changes only together with the schema, in a commit that asserts the schema's id.
 	ColumnsProperty = "icefence.columns"
 	// CreatedByProperty names the group that created the table. icefence maintains such a table by default.
 	CreatedByProperty = "icefence.created-by"

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -97,7 +98,11 @@ func (d *destination) change(kafkaPartition int32, records []*Record) (*Need, er
 // withHinted adds those of some columns that have a type hint, since the first records may have no value for them.
 func (t *Table) withHinted(inferred *iceberg.Schema, columns []string) (*iceberg.Schema, error) {
 	lastID := max(inferred.HighestFieldID(), t.bound.LastFieldID)
-	base, err := schema.NewBase(Shape{Schema: inferred, LastFieldID: lastID}, t.growth)
+	rules := t.growth
+	if rules.Rescues {
+		rules.MaxColumns = math.MaxInt // Fields that could have been rescued may have taken all the room.
+	}
+	base, err := schema.NewBase(Shape{Schema: inferred, LastFieldID: lastID}, rules)
 	if err != nil {
 		return nil, err
 	}

@@ -125,10 +125,7 @@ func (t *Table) Found(found Shape) error {
 }
 
 func (t *Table) bind(to Shape, frozen bool) error {
-	if was := t.bound; t.base != nil && frozen == t.frozen && to.LastFieldID == was.LastFieldID &&
-		to.Schema.ID == was.Schema.ID && to.Schema.Equals(was.Schema) && to.Spec.Equals(was.Spec) &&
-		to.Created == was.Created && slices.Equal(to.Refused, was.Refused) && slices.Equal(to.Pending, was.Pending) &&
-		reflect.DeepEqual(to.Columns, was.Columns) {
+	if t.base != nil && frozen == t.frozen && sameShape(to, t.bound) {
 		return nil
 	}
 	earlier := t.base
@@ -172,9 +169,15 @@ func (t *Table) bind(to Shape, frozen bool) error {
 		t.plan.Table = t.Name
 	}
 	if t.growth.Rescues {
-		t.plan.Rescue = shape.RescueGuessed
+		t.plan.Rescue, t.jsonPlan.Terse = shape.RescueGuessed, true
 	}
 	return nil
+}
+
+func sameShape(a, b Shape) bool {
+	return a.LastFieldID == b.LastFieldID && a.Schema.ID == b.Schema.ID && a.Schema.Equals(b.Schema) &&
+		a.Spec.Equals(b.Spec) && a.Created == b.Created && slices.Equal(a.Refused, b.Refused) &&
+		slices.Equal(a.Pending, b.Pending) && reflect.DeepEqual(a.Columns, b.Columns)
 }
 
 func (t *Table) setLedger(ledgers map[string]int64) {

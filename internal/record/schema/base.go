@@ -103,7 +103,8 @@ func NewBase(table Table, rules Rules) (*Base, error) {
 	for _, field := range table.Spec.Fields() {
 		base.taken[column.Fold(field.Name)] = true
 	}
-	if base.Rescued = base.findRescued(); base.Rescued != nil {
+	base.Rescued = base.findRescued()
+	if base.Rescued != nil {
 		base.Rescued.Key = column.NoKey
 	}
 	base.bindSources()

@@ -68,7 +68,8 @@ func (p *Plan) raiseFor(f *field, v *decode.Value) bool {
 	if allowed, widens := p.raiseForDeclared(f, v); allowed {
 		return widens
 	}
-	if !f.mayWiden || f.source != control.Guessed || !f.IsWhole() || v.Kind != decode.Number && v.Kind != decode.Double {
+	isNumber := v.Kind == decode.Number || v.Kind == decode.Double
+	if !f.mayWiden || f.source != control.Guessed || !f.IsWhole() || !isNumber {
 		return false
 	}
 	to := p.base.HintedType(f.Node)

@@ -165,7 +165,8 @@ func Bind(to *pipeline.Table, table *dest.Table) error {
 	}
 	for _, widening := range table.Widenings {
 		if widening.Refusal != "" {
-			shape.Refused = append(shape.Refused, schema.Refusal{TypeChange: widening.TypeChange, Reason: widening.Refusal})
+			refusal := schema.Refusal{TypeChange: widening.TypeChange, Reason: widening.Refusal}
+			shape.Refused = append(shape.Refused, refusal)
 		} else {
 			shape.Pending = append(shape.Pending, widening.TypeChange)
 		}

@@ -20,7 +20,7 @@ import (
 	"github.com/icefence/icefence/internal/typename"
 )
 
-var mixedSeeds = flag.Int("mixed.seeds", 12, "how many sets of mixed records to shuffle")
+var mixedSeeds = flag.Int("mixed.seeds", 20, "how many sets of mixed records to shuffle")
 
 // numberFields are the fields that only ever hold numbers, with the type that each must end up with.
 var numberFields = map[string]struct {

@@ -92,6 +92,38 @@ func TestAValueThatDoesNotFitAGuessedColumnIsRescued(t *testing.T) {
 	equal(t, "changes of schema", strings.Count(strings.Join(r.catalog.calls, " "), "evolve"), 1)
 }
 
+func TestAMapRescuesAValueOrItself(t *testing.T) {
+	r := newRig(t)
+	r.catalog.put(events, schemaOf(t, `[{"id":1,"name":"m","required":false,"type":{"type":"map",
+		"key-id":2,"key":"long","value-id":3,"value":"long","value-required":false}}]`),
+		map[string]string{tablefmt.CreatedByProperty: "g"})
+	r.write(`{"m":{"1":1,"2":"x"}}`, `{"m":[[3,true]]}`, `{"m":{"1":1,"x":2}}`, `{"m":[[1,1],2]}`)
+	r.expect("{m:<long,long> "+rescuedOutline+"}", "",
+		row{"m": []any{row{"key": "1", "value": "1"}, row{"key": "2"}}, "_rescued": rescued("m.2", `"x"`)},
+		row{"m": []any{row{"key": "3"}}, "_rescued": rescued("m.3", "true")},
+		row{"_rescued": rescued("m", `{"1":1,"x":2}`)}, row{"_rescued": rescued("m", "[[1,1],2]")})
+}
+
+func TestAShortcutLeavesAMisfitToBeRescued(t *testing.T) {
+	r := newRig(t, protobufVersions(t, `message Order { repeated string codes = 2; }`))
+	guessed := tablefmt.Columns{Sources: map[int]control.TypeSource{1: control.Guessed, 2: control.Guessed}}
+	r.catalog.put(events, schemaOf(t, `[{"id":1,"name":"codes","required":false,
+		"type":{"type":"list","element-id":2,"element":"long","element-required":false}}]`),
+		map[string]string{tablefmt.ColumnsProperty: guessed.Encode()})
+	fits, misfit := version(0, wireField(2, "7")), version(0, wireField(2, "8"), wireField(2, "x"))
+	r.write(misfit, fits, fits, misfit, fits)
+	clean := row{"codes": []any{"7"}}
+	partly := row{"codes": []any{"8", nil}, "_rescued": rescued("codes[1]", `"x"`)}
+	r.expect("{codes:[long] "+rescuedOutline+"}", "", partly, clean, clean, partly, clean)
+}
+
+func TestAHintedPartitionColumnNeedsNoRoom(t *testing.T) {
+	r := newRig(t, withColumns(spec.Columns{Types: texts{"p": "string"}}), limitColumns(5),
+		partitionBy("identity", "p"))
+	r.write(`{"a":1,"b":2}`)
+	r.expect("{a:long p:string "+rescuedOutline+"}", "", row{"a": "1", "_rescued": rescued("b", "2")})
+}
+
 func TestInferenceWhenMisfitsAreRescued(t *testing.T) {
 	for records, want := range map[string]string{
 		`{"a":"n/a","b":1} {"a":1} {"a":2}`:      "{a:long b:long " + rescuedOutline + "}",
@@ -210,7 +242,8 @@ func TestFieldsPastTheLimitAreRescuedWhole(t *testing.T) {
 	for _, one := range r.rowsOf(flushed, events) {
 		got = append(got, one["_rescued"])
 	}
-	equal(t, "rescued", got, []any{rescued("wide", `{"a":1,"b":1,"c":1,"d":1}`), rescued("y", "[1]", "s.b", `"z"`), nil})
+	equal(t, "rescued", got,
+		[]any{rescued("wide", `{"a":1,"b":1,"c":1,"d":1}`), rescued("y", "[1]", "s.b", `"z"`), nil})
 	equal(t, "counts", flushed.Rescued[events], map[string]int64{"_rescued": 2, "s": 1})
 }
 
@@ -284,11 +317,9 @@ func TestSettingsTurnRescueOff(t *testing.T) {
 	} {
 		r := newRig(t, c.setting)
 		r.write(`{"n":1,"b":true}`)
-		r.write(`{"n":1.5}`, `{"b":"x"}`, `{"n":`+strings.Repeat("9", 20)+`,"b":"x"}`)
+		r.write(`{"n":1.5}`, `{"b":"x"}`, `{"b":"x","n":`+strings.Repeat("9", 20)+`}`)
 		flushed := r.flush()
-		equal(t, name, pick(r.rowsOf(flushed, dead), "reason"), []string{"out_of_range", "wrong_type", map[string]string{
-			"rescue": "wrong_type", "evolve": "out_of_range",
-		}[name]})
+		equal(t, name, pick(r.rowsOf(flushed, dead), "reason"), []string{"out_of_range", "wrong_type", "wrong_type"})
 		equal(t, name, r.outlineOf(events), "{n:long b:boolean}")
 		equal(t, name, flushed.Widenings[events], c.widenings)
 	}

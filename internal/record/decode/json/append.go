@@ -62,6 +62,9 @@ func (p *Plan) value(f *field, rep int16) bool {
 }
 
 func (p *Plan) refuse(f *field, reason column.Reason, start int) bool {
+	if p.Terse {
+		return p.fail(errMisfit)
+	}
 	return p.fail(f.Refuse(reason, show(p.data[start:p.pos])))
 }
 

@@ -15,6 +15,8 @@ import (
 // keptScratch is the most scratch memory that outlives the record that needed it.
 const keptScratch = 64 << 10
 
+var errMisfit = column.RecordErrorf(column.WrongType, "a value does not fit its column")
+
 // Outcome describes a row that a [Plan] appended.
 type Outcome struct {
 	// Extra says that the record also has values with no column, which the row lacks, or one that asks for a
@@ -28,6 +30,9 @@ type Outcome struct {
 // in package shape. One goroutine uses it.
 type Plan struct {
 	scanner
+	// Terse is for a caller that hands every value which does not fit to the general path. Such a value then ends the
+	// row at once, with no message.
+	Terse   bool
 	options decode.Options
 	root    *field
 
@@ -156,6 +161,9 @@ func (p *Plan) Append(rows *column.Buffer, value []byte) (Outcome, *column.Recor
 	p.rows, p.outcome = rows, Outcome{}
 	if p.peek() == '{' && p.object(p.root, 0) && p.atEnd() {
 		return p.outcome, nil
+	}
+	if p.recordErr == errMisfit {
+		return Outcome{}, errMisfit
 	}
 	return Outcome{}, p.explain(value)
 }
