@@ -96,7 +96,7 @@ func (p *Pipeline) policyFor(to, table string) errorPolicy {
 // When a range is read again, the table and its dead-letter table may have different ledgers. A record that is below
 // only one of the two ledgers is converted as if it were new. It is written only if it belongs in the table whose
 // ledger does not cover it. Unless a limit is reached, the columns that icefence adds or widens do not change that
-// result, so the record ends up in exactly one of the two tables.
+// result, so the record ends up in exactly one of the two tables. A retype does change it, unless misfits are rescued.
 func (p *Pipeline) offer(choice route.Choice, partition int32, records []Record) (*Need, error) {
 	d, record, refused := p.destinations[choice.Target.Index], &records[0], choice.RecordError
 	main := d.main
