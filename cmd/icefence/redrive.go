@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/admin"
 	"github.com/icefence/icefence/internal/admin/letters"
 	"github.com/icefence/icefence/internal/admin/preview"
@@ -123,15 +122,8 @@ func (a *app) runRedrive(
 	ctx context.Context, cfg *config.Config, lake *catalog.Catalog, tables map[string]ledger.Head, yes bool,
 	done func(letters.Redriven),
 ) error {
-	line, logged := a.progress("bytes of dead letters read"), ""
-	defer line.Close()
-	progress := func(at control.JobProgress) {
-		line.Update(at.BytesDone, at.BytesDone+at.BytesLeft)
-		if at.Problem != "" && at.Problem != logged {
-			logged = at.Problem
-			a.log.Warn().Str("error", logged).Msg("the redrive is held up; still waiting")
-		}
-	}
+	progress, closeProgress := a.jobProgress("bytes of dead letters read")
+	defer closeProgress()
 	if yes && len(tables) > 0 {
 		return a.useClient(ctx, cfg, func(client admin.Client) error {
 			return letters.Redrive(ctx, client, lake, tables, progress, done)

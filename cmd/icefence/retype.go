@@ -8,7 +8,6 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/spf13/cobra"
 
-	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/admin"
 	"github.com/icefence/icefence/internal/admin/retyping"
 	"github.com/icefence/icefence/internal/catalog"
@@ -18,9 +17,6 @@ import (
 	"github.com/icefence/icefence/internal/service"
 	"github.com/icefence/icefence/internal/typename"
 )
-
-// jobLogInterval spaces the log lines that stand in for a progress line.
-const jobLogInterval = 10 * time.Second
 
 type retypeFlags struct {
 	changeFlags
@@ -151,22 +147,6 @@ func (a *app) applyRetype(ctx context.Context, cfg *config.Config, lake *catalog
 		a.textOutput().Linef("Done: column %s of table %s has the type %s.", plan.Column, plan.Table, plan.To)
 	}
 	return err
-}
-
-// jobProgress shows a job's progress on a terminal, and logs it elsewhere. It logs each new problem.
-func (a *app) jobProgress(label string) (update func(control.JobProgress), done func()) {
-	line, loggedAt, problem := a.progress(label), time.Now(), ""
-	return func(now control.JobProgress) {
-		line.Update(now.BytesDone, now.BytesDone+now.BytesLeft)
-		if now.Problem != "" && now.Problem != problem {
-			a.log.Warn().Str("error", now.Problem).Msg("the job is held up; still waiting")
-		}
-		problem = now.Problem
-		if (a.json || !a.stderr.IsTerminal()) && time.Since(loggedAt) >= jobLogInterval {
-			loggedAt = time.Now()
-			a.log.Info().Int64("bytes_done", now.BytesDone).Int64("bytes_left", now.BytesLeft).Msg("the job goes on")
-		}
-	}, line.Close
 }
 
 func (a *app) cancelRetype(

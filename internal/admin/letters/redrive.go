@@ -85,9 +85,6 @@ func Redrive(
 			id := cmp.Or(RedriveOf(head), uuid.NewString())
 			request := control.JobRequest{ID: id, Table: table, Redrive: &control.Redrive{}, Worker: worker}
 			last, err := session.Job(ctx, request, progress)
-			if errors.Is(err, context.Canceled) {
-				err = errors.New("interrupted") // A bare cancellation would be printed without the rest of the message.
-			}
 			if err != nil {
 				return fmt.Errorf("the redrive of table %s may be under way; a running group will finish it, "+
 					"and so will this command if you repeat it; stopped waiting: %w", table, err)
