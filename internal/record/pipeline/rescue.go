@@ -105,8 +105,8 @@ func (p *Pipeline) awaitWidenings(r rejection, partition int32, record *Record) 
 	return &WideningError{Table: r.target, Changes: r.widenings, record: place}
 }
 
-// recordOf returns what grown adds to the table's record of its columns. drafted has the sources of the fields that came
-// from records.
+// recordOf returns what grown adds to the table's record of its columns.
+// drafted has the sources of the fields that came from records.
 func (t *Table) recordOf(
 	grown *iceberg.Schema, drafted map[int]control.TypeSource, census *schema.Census,
 ) (*tablefmt.Columns, error) {

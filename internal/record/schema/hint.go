@@ -43,8 +43,8 @@ func NewHint(types, units map[string]string) (*Hint, error) {
 	return root, nil
 }
 
-// KeepStructs says that the objects on the way to some columns must not be inferred as maps. Any hint does that, even an
-// empty one.
+// KeepStructs says that the objects on the way to some columns must not be inferred as maps.
+// Any hint does that, even an empty one.
 func (h *Hint) KeepStructs(paths []string) {
 	for _, path := range paths {
 		h.place(path)

@@ -53,8 +53,8 @@ func (b *Base) RecallMaps(earlier *Base) {
 	}
 }
 
-// JudgeWhenFull decides whether a struct is a map, in a table that has no room for more columns. members counts the keys
-// of an object that the struct cannot hold. Such a table records no arrivals, so numbered keys need none.
+// JudgeWhenFull decides whether a struct is a map, in a table that has no room for more columns. members counts the
+// keys of an object that the struct cannot hold. Such a table records no arrivals, so numbered keys need none.
 func (b *Base) JudgeWhenFull(node *column.Node, members func() int) {
 	if _, judged := b.toMaps[node]; judged {
 		return

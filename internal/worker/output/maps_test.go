@@ -117,6 +117,7 @@ func (r *rig) trickle(size int, records []string, changes ...func(*spec.Deployme
 
 func TestBehaviourTellsAMapFromAStructInAnyBatches(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
+	user := func() string { return fmt.Sprint("u", random.IntN(80)) }
 	sparse := func(each int, key func() string) func(int) string {
 		return func(int) string { return objectOf(each, func(int) string { return `"` + key() + `":1` }) }
 	}
@@ -126,7 +127,7 @@ func TestBehaviourTellsAMapFromAStructInAnyBatches(t *testing.T) {
 		want string
 	}{
 		"numbered ids": {inM(30, userKeys), "map<string,long>"},
-		"a few users":  {inM(200, sparse(2, func() string { return fmt.Sprint("u", random.IntN(80)) })), "map<string,long>"},
+		"a few users":  {inM(200, sparse(2, user)), "map<string,long>"},
 		"labels":       {inM(120, labelKeys), "map<string,string>"},
 		"many labels":  {inM(20, sparse(40, func() string { return wordFor(random.Int()) })), "map<string,long>"},
 		"dates beside a total": {inM(15, func(i int) string {
