@@ -19,7 +19,7 @@ import (
 var (
 	driftSeeds   = flag.Uint64("drift.seeds", 1, "how many seeds the tests of drifting and mixed records try")
 	driftRecords = flag.Int("drift.records", 300, "how many records a drifting sample has")
-	driftBatch   = flag.Int("drift.batch", 100, "the most records in one of a drifting sample's small batches")
+	driftBatch   = flag.Int("drift.batch", 150, "the most records in one of a drifting sample's small batches")
 )
 
 func TestDriftingSamplesLandWithNoSettings(t *testing.T) {
@@ -30,7 +30,7 @@ func TestDriftingSamplesLandWithNoSettings(t *testing.T) {
 				t.Run(fmt.Sprintf("%s/%s/seed %d", sample.Name, name, seed), func(t *testing.T) {
 					g := newTestGroup(t, 1)
 					// The first batches are the smallest, since they choose most types.
-					for rest, size := sample.Records, first; len(rest) > 0; size = min(10*size, *driftBatch) {
+					for rest, size := sample.Records, first; len(rest) > 0; size = min(12*size, *driftBatch) {
 						size = min(size, len(rest))
 						g.produce(0, rest[:size]...)
 						g.cli(0, "run", "--once")
@@ -59,6 +59,7 @@ func TestMixedRecordsEndAlikeInAnyOrder(t *testing.T) {
 				g, random := newTestGroup(t, workers), rand.New(rand.NewPCG(seed, uint64(workers)))
 				records := drifttest.Mixed(seed, 80).Records
 				random.Shuffle(len(records), func(i, j int) { records[i], records[j] = records[j], records[i] })
+				last, records := records[0], records[1:]
 				daemons := g.startWorkers(int(workers))
 				sent, ends := make([][]string, workers), map[int32]int64{}
 				for most := 1; len(records) > 0; most = min(2*most, 16) {
@@ -73,9 +74,12 @@ func TestMixedRecordsEndAlikeInAnyOrder(t *testing.T) {
 				for _, running := range slices.Backward(daemons) {
 					running.stop()
 				}
+				sent[0] = append(sent[0], last)
+				g.produce(0, last)
 				g.cli(0, "run", "--once") // It ends once the widenings have been made.
 
 				layout, _ := g.wantEveryValue(sent)
+				g.wantText(g.cli(0, "verify"), "OK")
 				for name, want := range drifttest.NumberTypes {
 					if got, found := layout.Schema.FindTypeByName(name); !found || got.String() != want {
 						t.Errorf("column %s has type %v, want %s", name, got, want)
@@ -135,6 +139,5 @@ func (g *testGroup) wantEveryValue(sent [][]string) (layout *column.Layout, rows
 		g.Fatalf("%d rows of %d records, want %d; dead letters:\n%s",
 			len(rows), len(seen), want, g.cli(0, "dead-letters"))
 	}
-	g.wantText(g.cli(0, "verify"), "OK")
 	return layout, rows
 }

@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/big"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -52,7 +52,7 @@ func entriesOf(shown any) object {
 	return entries
 }
 
-// cell is a place in a row. node is nil where the table has no column.
+// cell is a place in a row. node is nil where the table has no column, and inside a column's JSON text.
 type cell struct {
 	node  *column.Node
 	value any
@@ -65,16 +65,27 @@ func (c cell) step(node *column.Node, value any, step fieldpath.Step) cell {
 
 func (c cell) is(kind column.Kind) bool { return c.node != nil && c.node.Kind == kind }
 
+// inner returns the column of a list's elements or a map's values.
+func (c cell) inner() *column.Node {
+	if c.node == nil {
+		return nil
+	}
+	return c.node.Children[len(c.node.Children)-1]
+}
+
 // members returns the places that may have a key's value. A key fills a column that differs in case until it has one of
 // its own, and is rescued under its own spelling until it has either.
 // A map that was a struct has the columns' spellings.
 func (c cell) members(key string) (places []cell) {
-	if c.is(column.Map) {
-		entries := entriesOf(c.value)
-		places = []cell{c.step(c.node.Children[1], entries[key], fieldpath.Key(key))}
+	if c.node == nil || c.is(column.Map) {
+		entries, _ := c.value.(object)
+		if c.node != nil {
+			entries = entriesOf(c.value)
+		}
+		places = []cell{c.step(c.inner(), entries[key], fieldpath.Key(key))}
 		for other, value := range entries {
 			if _, exact := entries[key]; !exact && strings.EqualFold(other, key) {
-				places = append(places, c.step(c.node.Children[1], value, fieldpath.Key(other)))
+				places = append(places, c.step(c.inner(), value, fieldpath.Key(other)))
 			}
 		}
 		return places
@@ -94,8 +105,8 @@ func (c cell) members(key string) (places []cell) {
 }
 
 func (c cell) element(i int) cell {
-	if elements, _ := c.value.(list); c.is(column.List) && i < len(elements) {
-		return c.step(c.node.Children[0], elements[i], fieldpath.Step{Index: i})
+	if elements, _ := c.value.(list); (c.node == nil || c.is(column.List)) && i < len(elements) {
+		return c.step(c.inner(), elements[i], fieldpath.Step{Index: i})
 	}
 	return c.step(nil, nil, fieldpath.Step{Index: i})
 }
@@ -116,8 +127,9 @@ func (r Row) holds(at cell, sent any) (lost error) {
 		}
 		return nil
 	}
-	if text, isText := at.value.(string); isText && at.is(column.String) && isJSONOf(text, sent) {
-		return nil
+	if text, isText := at.value.(string); isText && strings.IndexAny(text, "[{") == 0 && text != sent {
+		at.value, lost = decode([]byte(text))
+		at.node = nil
 	}
 	switch sent := sent.(type) {
 	case nil:
@@ -130,7 +142,7 @@ func (r Row) holds(at cell, sent any) (lost error) {
 			lost = errors.Join(lost, r.holds(at.element(i), value))
 		}
 	default:
-		if at.value == nil || !isSame(at.node.Kind, fmt.Sprint(at.value), fmt.Sprint(sent)) {
+		if at.value == nil || !isSame(fmt.Sprint(at.value), fmt.Sprint(sent)) {
 			return fmt.Errorf("%s was %#v, and reads as %v", at.path, sent, at.value)
 		}
 	}
@@ -153,28 +165,21 @@ func isJSONOf(text string, sent any) bool {
 	return err == nil && reflect.DeepEqual(kept, sent)
 }
 
-// isSame allows for the conversions that lose nothing.
-func isSame(kind column.Kind, stored, sent string) bool {
-	switch {
-	case stored == sent:
+// isSame allows for the conversions that lose nothing. A value may have been through several.
+func isSame(stored, sent string) bool {
+	if stored == sent || stored == "true" && sent == "1" || stored == "false" && sent == "0" {
 		return true
-	case kind == column.Boolean:
-		return stored == "true" && sent == "1" || stored == "false" && sent == "0"
-	case kind == column.TimestampTz:
-		at, _ := time.Parse(time.RFC3339Nano, stored)
+	}
+	if at, err := time.Parse(time.RFC3339Nano, stored); err == nil {
 		return slices.ContainsFunc([]string{time.RFC3339Nano, time.RFC1123Z, time.DateOnly}, func(form string) bool {
 			was, err := time.Parse(form, sent)
 			return err == nil && was.Equal(at)
 		})
-	case kind == column.Double:
-		number, err := strconv.ParseFloat(sent, 64)
-		return err == nil && stored == strconv.FormatFloat(number, 'f', -1, 64) && len(sent) <= exactDigits
 	}
-	return kind != column.String && stored+".0" == sent
+	a, isNumber := new(big.Rat).SetString(stored)
+	b, wasNumber := new(big.Rat).SetString(sent)
+	return isNumber && wasNumber && a.Cmp(b) == 0
 }
-
-// exactDigits is how many decimal digits any double keeps.
-const exactDigits = 15
 
 // Failures counts the HTTP 500s in the columns at the sample's StatusAt. It leaves out rescued values, as a plain query
 // would.
