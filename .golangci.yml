@@ -76,6 +76,7 @@ linters:
             - "${base-path}/internal/protocol/{ledger,round,claim,pause,health,maintenance,metadata,guard,order,keyed}/**"
             - "${base-path}/internal/status/**"
             - "${base-path}/internal/retype/*.go"
+            - "${base-path}/internal/retype/convert/**"
             - "${base-path}/internal/record/{pipeline,decode,partition,route,shape,schema,column,spec,variant}/**"
             - "!$test"
           deny:

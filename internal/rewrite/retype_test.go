@@ -259,6 +259,15 @@ func TestAnOldFileIsRefusedIfItsValuesHaveNoPlace(t *testing.T) {
 	equal(t, "rows with only NULLs", r.rowsOf(r.merge(empty)), []row{{2: int64(1)}})
 }
 
+func TestAFileFromAfterARetypeIsNotReadAsNullsUnderTheOldSchema(t *testing.T) {
+	r := newRigOf(t, "long")
+	before, b := r.table.Schema, r.beginAs(1, "double", "")
+	r.finish(b)
+	input := r.putRows(row{b.newID(): double(1.5)})
+	r.table.Schema = before
+	r.refuses(taskOf(input), "only as a retype made it")
+}
+
 func TestAReportIsConvertedWithItsKeyFilesAndMisfits(t *testing.T) {
 	r := newRigOf(t, "string", iceberg.NestedField{ID: 2, Name: "p", Type: iceberg.Int32Type{}})
 	r.table.FormatVersion = 3
