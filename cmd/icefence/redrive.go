@@ -159,8 +159,8 @@ func (a *app) printRedrive(results []letters.Redriven, yes bool) {
 		a.stdout.Section()
 		a.stdout.Linef("%s: %s %s, %s %s",
 			result.StoredIn, counted(result.Redriven, "dead letter"), left, render.Count(total), stayed)
-		for table, count := range order.Of(result.Rows) {
-			a.stdout.Linef("  %s for %s%s", counted(count, "row"), table, describeChange(result.Changes[table]))
+		for table, gain := range order.Of(result.Tables) {
+			a.stdout.Linef("  %s", describeGain(table, gain))
 		}
 		if len(rows) > 0 {
 			a.stdout.Table(rows, "STAY", "TABLE", "REASON", "COLUMN")
@@ -178,12 +178,15 @@ func (a *app) printRedrive(results []letters.Redriven, yes bool) {
 	}
 }
 
-func describeChange(change letters.TableChange) string {
-	switch {
-	case change.Created:
-		return ", which would be created"
-	case len(change.Columns) > 0:
-		return ", with new or changed columns: " + status.List(change.Columns)
+func describeGain(table string, gain *letters.Gain) string {
+	text := counted(gain.Rows, "row") + " for " + table
+	if gain.Created {
+		text += ", which would be created"
+	} else if len(gain.Changed) > 0 {
+		text += ", with new or changed columns: " + status.List(gain.Changed)
 	}
-	return ""
+	if gain.Rescued > 0 {
+		text += "; " + counted(gain.Rescued, "value") + " would be rescued"
+	}
+	return text
 }

@@ -390,3 +390,20 @@ func TestADeadLetterThatWouldStopItsTopicStays(t *testing.T) {
 	g.wantRedrive("1 left, 1 db.t/malformed, 1 db.t/stopped", "--yes")
 	g.wantNumbers("db.t", span(1, 2))
 }
+
+func TestARedrivenValueIsRescuedOrWidensItsColumn(t *testing.T) {
+	g := newTestGroup(t, 1)
+	g.produce(0, `{"n":0,"v":1,"w":1}`)
+	g.cli(0, "run", "--once")
+	g.send(padded(recordsOf("in", 0, []string{`{"n":1,"v":"n/a"}`, `{"n":2,"w":0.5}`})...)...)
+	g.loadWith(smallRecords)
+	g.wantText(g.cli(0, "dead-letters", "redrive"), "2 values would be rescued")
+	g.wantRedrive("2 left", "--yes")
+	g.start("run", "--interval", "200ms")
+	kafkatest.Eventually(t, "the column is widened", func() bool {
+		w, _ := g.loaded().Schema().FindFieldByName("w")
+		return w.Type == iceberg.Float64Type{}
+	})
+	g.wantColumns([]string{"n", "v", "w"}, "0 1 1", "1 (null) (null)", "2 (null) 0.5")
+	g.wantText(g.cli(0, "show"), "n/a")
+}

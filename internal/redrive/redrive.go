@@ -58,6 +58,8 @@ type Result struct {
 	control.Redriven
 	// Leaving holds, by input, the positions of the dead letters that leave once the rows are committed.
 	Leaving map[string]*roaring64.Bitmap
+	// Rescued counts, by table, the new rows' values that are in `_rescued`.
+	Rescued map[string]int64
 }
 
 // job is the state of one task.
@@ -91,11 +93,13 @@ func Run(ctx context.Context, options Options, task control.RewriteTask) (_ Resu
 		Options: options, ctx: ctx, task: task, targets: map[string]*target{}, topics: map[string]bool{},
 		stops: map[[2]string]int{}, left: offsets{}, window: window{offsets: offsets{}},
 	}
-	j.Leaving = map[string]*roaring64.Bitmap{}
+	j.Leaving, j.Rescued = map[string]*roaring64.Bitmap{}, map[string]int64{}
+	// The writer logs the records that do not fit, which here are no new dead letters.
+	j.Log = j.Log.With().Bool("redrive", true).Logger()
 	// The writer takes a little over half of its memory, and the window a quarter.
 	settings := *options.Settings
 	settings.Memory = options.Memory
-	if j.writer, err = output.New(&settings, options.Tables, options.Log); err != nil {
+	if j.writer, err = output.New(&settings, j.Tables, j.Log); err != nil {
 		return Result{}, err
 	}
 	defer j.writer.Close()
@@ -116,6 +120,11 @@ func (j *job) flush() (topics []control.RedrivenTopic, _ error) {
 		flushed, err := sink.Flush(j.ctx, j.writer, topic)
 		if err != nil {
 			return nil, err
+		}
+		for table, columns := range flushed.Rescued {
+			for _, values := range columns {
+				j.Rescued[table] += values
+			}
 		}
 		for i := range flushed.Tables {
 			files := &flushed.Tables[i]

@@ -23,18 +23,21 @@ type Redriven struct {
 	StoredIn string `json:"stored_in"`
 	// Redriven counts the dead letters that left.
 	Redriven int64 `json:"redriven"`
-	// Rows counts the new rows by table, and Changes says how some tables would change first. Only a dry run has them.
-	Rows    map[string]int64       `json:"rows,omitempty"`
-	Changes map[string]TableChange `json:"changes,omitempty"`
+	// Tables is only set by a dry run.
+	Tables map[string]*Gain `json:"tables,omitempty"`
 	// Stayed has the largest count first.
 	Stayed []control.Stayed `json:"stayed"`
 	Error  string           `json:"error,omitempty"`
 }
 
-// TableChange says that a table would be created, or which of its columns would be added, widened or made optional.
-type TableChange struct {
-	Created bool     `json:"created,omitempty"`
-	Columns []string `json:"columns,omitempty"`
+// Gain is what a redrive would add to one table.
+type Gain struct {
+	Rows int64 `json:"rows"`
+	// Rescued counts the values that would be kept in `_rescued`.
+	Rescued int64 `json:"rescued,omitempty"`
+	Created bool  `json:"created,omitempty"`
+	// Changed names the columns that would be added, widened or made optional.
+	Changed []string `json:"changed_columns,omitempty"`
 }
 
 // Stay adds to Stayed.

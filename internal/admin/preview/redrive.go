@@ -17,12 +17,12 @@ import (
 )
 
 // Redrive returns what a redrive of a dead-letter table would do. It runs the redrive's tasks, and discards their
-// files. Of log it uses only warnings, which say why a record would stop its topic.
+// files. It logs only their warnings, which say why records still do not fit.
 func Redrive(
 	ctx context.Context, cfg *config.Config, lake *catalog.Catalog, table string, head ledger.Head, log zerolog.Logger,
 	progress func(control.JobProgress),
 ) (letters.Redriven, error) {
-	result := letters.Redriven{StoredIn: table, Rows: map[string]int64{}, Changes: map[string]letters.TableChange{}}
+	result := letters.Redriven{StoredIn: table, Tables: map[string]*letters.Gain{}}
 	result.Stay(nil)
 	// A redrive waits until the frontier has reached the table's ledger.
 	job := ledger.Job{Redrive: &control.Redrive{Topics: map[string]control.Passed{}}}
@@ -50,8 +50,14 @@ func Redrive(
 		result.Stay(tried.Stayed)
 		for _, topic := range tried.Topics {
 			for _, files := range topic.Tables {
-				result.Rows[files.Table] += files.Rows
+				if result.Tables[files.Table] == nil {
+					result.Tables[files.Table] = &letters.Gain{}
+				}
+				result.Tables[files.Table].Rows += files.Rows
 			}
+		}
+		for name, gain := range result.Tables {
+			gain.Rescued += tried.Rescued[name]
 		}
 		for _, group := range task.Groups {
 			for _, input := range group.Inputs {
@@ -59,10 +65,9 @@ func Redrive(
 			}
 		}
 	}
-	for name := range result.Rows {
-		if after := c.summarise(name, nil, nil); !after.Exists || len(after.Changed) > 0 {
-			result.Changes[name] = letters.TableChange{Created: !after.Exists, Columns: after.Changed}
-		}
+	for name, gain := range result.Tables {
+		after := c.summarise(name, nil, nil)
+		gain.Created, gain.Changed = !after.Exists, after.Changed
 	}
 	return result, nil
 }

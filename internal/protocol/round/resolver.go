@@ -106,8 +106,9 @@ func (d *destination) reviewResolver() (lost bool) {
 	switch {
 	case slices.Contains(candidates, r.last):
 		r.worker = r.last
-	// A new term waits for its first round, in which the last resolver may still answer.
-	case len(candidates) > 0 && t.rounds.collected:
+	// A new term waits for its first round, in which the last resolver may still answer. A stand-in with only its
+	// command's worker does not, since that round may be a whole interval away.
+	case len(candidates) > 0 && (t.rounds.collected || t.cfg.StandIn && candidates[0] == t.resolvers.helper):
 		r.worker = rendezvous(d.name, candidates)
 		r.last, t.outbox.knownChanged = r.worker, true
 		t.log(ChoseResolver, "table", d.name, "worker", status.Name(r.worker))
