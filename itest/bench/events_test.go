@@ -32,6 +32,8 @@ const schemaID = 1
 var (
 	jsonClicks     = &events{name: "json", columns: clickColumns, value: clickJSON, json: clickJSON}
 	shuffledClicks = &events{name: "shuffled", columns: clickColumns, value: shuffledJSON, json: clickJSON}
+	nestedClicks   = wrappedClicks("nested", column{name: "click", kind: object, fields: clickColumns})
+	variantClicks  = wrappedClicks("variant", column{name: "click", kind: variant})
 	sparseEvents   = &events{name: "sparse", columns: sparseColumns, value: sparseJSON, json: sparseJSON}
 	largeEvents    = &events{name: "large", columns: largeColumns, value: largeJSON, json: largeJSON}
 	avroClicks     = &events{
@@ -54,6 +56,12 @@ func randomFor(seq int64) *rand.Rand {
 }
 
 func clickJSON(seq int64) []byte { return rig.Clicks.Event(seq).JSON() }
+
+// wrappedClicks has each click in one column.
+func wrappedClicks(name string, click column) *events {
+	wrap := func(seq int64) []byte { return fmt.Appendf(nil, `{"seq":%d,"click":%s}`, seq, clickJSON(seq)) }
+	return &events{name: name, columns: []column{{name: "seq", kind: long}, click}, value: wrap, json: wrap}
+}
 
 // shuffledJSON relies on a click having no bracket in any of its strings.
 func shuffledJSON(seq int64) []byte {

@@ -20,8 +20,12 @@ func icefence(partitionBy ...partitionField) func(*testing.T, topic) result {
 	return func(t *testing.T, source topic) result {
 		measured := result{topic: source, icefence: true}
 		var tb table
+		var properties map[string]string
+		if source.events == variantClicks || source.events == nestedClicks {
+			properties = map[string]string{"format-version": "3"}
+		}
 		for range *repeats {
-			tb = createTable(t, append(slices.Clip(source.events.columns), kafkaColumn), nil, partitionBy...)
+			tb = createTable(t, append(slices.Clip(source.events.columns), kafkaColumn), properties, partitionBy...)
 			settle()
 			began := time.Now()
 			run := startIcefence(t, source, tb, "--once", "--interval", interval.String())

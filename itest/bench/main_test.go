@@ -69,9 +69,10 @@ func TestBench(t *testing.T) {
 
 func selectScenarios(t *testing.T) []scenario {
 	if *chosen == "" {
-		// Flink's two scenarios differ only in the table's properties, which is not worth another JVM in CI.
+		// Flink's two scenarios differ only in the table's properties, which is not worth another JVM in CI. Other
+		// tests cover structs and variants.
 		return slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool {
-			return *smoke && s.name == "flink-tuned"
+			return *smoke && slices.Contains([]string{"flink-tuned", "nested", "variant"}, s.name)
 		})
 	}
 	var known []string

@@ -29,6 +29,8 @@ var scenarios = []scenario{
 	{"protobuf", "The same events in Protobuf", protobufClicks, same, icefence()},
 	{"shuffled", "Each record's keys in another order", shuffledClicks, same, icefence()},
 	{"sparse", "200 columns, of which a record has 20", sparseEvents, same, icefence()},
+	{"nested", "The click as one struct", nestedClicks, same, icefence()},
+	{"variant", "The click as one variant", variantClicks, same, icefence()},
 	{"partitioned", "`day(ts),bucket(16,user_id)`", jsonClicks, same,
 		icefence(partitionField{"ts", iceberg.DayTransform{}},
 			partitionField{"user_id", iceberg.BucketTransform{NumBuckets: 16}})},

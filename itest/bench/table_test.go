@@ -4,18 +4,25 @@ package bench
 
 import (
 	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/catalog/rest"
 	icebergtable "github.com/apache/iceberg-go/table"
+
+	encoding "github.com/icefence/icefence/internal/record/variant"
 )
 
 type kind int
@@ -29,6 +36,7 @@ const (
 	timestamp
 	texts
 	object
+	variant
 )
 
 type column struct {
@@ -61,6 +69,7 @@ var kafkaColumn = column{name: "_kafka", kind: object, fields: []column{
 var primitives = map[kind]iceberg.Type{
 	long: iceberg.Int64Type{}, integer: iceberg.Int32Type{}, double: iceberg.Float64Type{},
 	text: iceberg.StringType{}, boolean: iceberg.BooleanType{}, timestamp: iceberg.TimestampTzType{},
+	variant: iceberg.VariantType{},
 }
 
 func icebergFields(columns []column, lastID *int) (fields []iceberg.NestedField) {
@@ -162,6 +171,10 @@ func (tb table) head(t *testing.T) commit {
 // check has PyIceberg count the rows, and compare the first ones with what was sent: a sink that wrote
 // NULLs would be cheap.
 func (tb table) check(t *testing.T, source topic, ignore ...column) {
+	if source.events == variantClicks {
+		tb.checkVariants(t, source)
+		return
+	}
 	read := stack.Table(tb.name())
 	must(t, read.HoldsOnce(source.records))
 
@@ -177,6 +190,29 @@ func (tb table) check(t *testing.T, source topic, ignore ...column) {
 	}
 
 	tb.compareFirst(t, "seq", source.records, source.events.json, ignore...)
+}
+
+// checkVariants has iceberg-go compare some rows, since PyIceberg cannot load a table that has a variant.
+func (tb table) checkVariants(t *testing.T, source topic) {
+	wanted := min(source.records, 300)
+	_, batches, err := tb.load(t).Scan(icebergtable.WithLimit(wanted)).ToArrowRecords(t.Context())
+	must(t, err)
+	for batch, err := range batches {
+		must(t, err)
+		for row := range int(batch.NumRows()) {
+			var got, want any
+			text, err := encoding.AppendJSONAt(nil, batch.Column(1).(*extensions.VariantArray), row)
+			must(t, errors.Join(err, json.Unmarshal(text, &got),
+				json.Unmarshal(clickJSON(batch.Column(0).(*array.Int64).Value(row)), &want)))
+			if !reflect.DeepEqual(got, want) {
+				t.Fatalf("%s has %v, want %v", tb.name(), got, want)
+			}
+			wanted--
+		}
+	}
+	if wanted > 0 {
+		t.Fatalf("%s lacks %d rows", tb.name(), wanted)
+	}
 }
 
 // compareFirst has PyIceberg compare the rows with the lowest of a column's values, which run from 0 to count-1.
