@@ -113,6 +113,15 @@ func (t Table) Promoted(c Column, to iceberg.Type) *iceberg.Schema {
 	})
 }
 
+// Obstacle says why the `retype` command would refuse a change whatever the rows hold, or returns "".
+func (t Table) Obstacle(change control.TypeChange) string {
+	c, err := t.Find(change.Column)
+	if to, _ := typename.Parse(change.To); err == nil && to != nil && t.Promoted(c, to) != nil {
+		return ""
+	}
+	return Plan(t, []control.TypeChange{change}).Refused[change]
+}
+
 // isOwn reports whether icefence defines the column.
 func (t Table) isOwn(c Column) bool {
 	top := c.NestedField

@@ -39,6 +39,9 @@ type Group struct {
 	From control.Offsets `json:"from"`
 	// Example is the group's newest dead letter.
 	Example Example `json:"example"`
+	// Causes splits the group, the largest first. Unlisted counts the dead letters of the causes past [maxCauses].
+	Causes   []*Cause `json:"causes"`
+	Unlisted int64    `json:"unlisted,omitempty"`
 }
 
 // Example is one dead letter. Key and Value hold at most their first 4 KiB.
@@ -51,16 +54,21 @@ type Example struct {
 	ValueBytes int    `json:"value_bytes"`
 	// Redacted says that parts of the record were left out of the dead letter.
 	Redacted bool `json:"redacted,omitempty"`
+
+	// at is its Kafka timestamp.
+	at time.Time
 }
 
-var summaryColumns = []string{tablefmt.LetterTarget, tablefmt.LetterReason, tablefmt.OriginColumn}
+var summaryColumns = []string{
+	tablefmt.LetterTarget, tablefmt.LetterReason, tablefmt.LetterMessage, tablefmt.OriginColumn,
+}
 
 type groupKey struct{ table, topic, reason string }
 
 // Read groups a table's dead letters, the largest group first. It reads record values only from the files that may hold
 // an example.
 func Read(ctx context.Context, table string, rows Rows) ([]*Group, error) {
-	groups := map[groupKey]*Group{}
+	groups, causes := map[groupKey]*Group{}, causes{}
 	var sorted []*Group
 	for one, err := range lettersOf(rows(ctx, dest.Scan{Columns: summaryColumns})) {
 		if err != nil {
@@ -76,6 +84,7 @@ func Read(ctx context.Context, table string, rows Rows) ([]*Group, error) {
 			groups[groupKey{group.Table, group.Topic, group.Reason}], sorted = group, append(sorted, group)
 		}
 		group.add(one)
+		causes.add(group, one)
 	}
 	slices.SortFunc(sorted, func(a, b *Group) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Table, b.Table), cmp.Compare(a.Topic, b.Topic),
@@ -84,21 +93,46 @@ func Read(ctx context.Context, table string, rows Rows) ([]*Group, error) {
 	if len(sorted) == 0 {
 		return nil, nil
 	}
-	var offsets []int64
 	for _, group := range sorted {
-		offsets = append(offsets, group.Example.Offset)
+		slices.SortStableFunc(group.Causes, func(a, b *Cause) int { return cmp.Compare(b.Count, a.Count) })
 	}
-	examples := dest.Scan{Prune: iceberg.IsIn(iceberg.Reference(tablefmt.OffsetPath), offsets...)}
-	for one, err := range lettersOf(rows(ctx, examples)) {
+	return sorted, fillExamples(ctx, sorted, rows)
+}
+
+// examples lists the examples of the group and of its causes.
+func (g *Group) examples() []*Example {
+	examples := []*Example{&g.Example}
+	for _, cause := range g.Causes {
+		examples = append(examples, &cause.Example)
+	}
+	return examples
+}
+
+// fillExamples reads the records of the examples, which have only their places so far.
+func fillExamples(ctx context.Context, groups []*Group, rows Rows) error {
+	type place struct {
+		groupKey
+		partition int32
+		offset    int64
+	}
+	wanted := map[place][]*Example{}
+	var offsets []int64
+	for _, group := range groups {
+		for _, example := range group.examples() {
+			at := place{groupKey{group.Table, group.Topic, group.Reason}, example.Partition, example.Offset}
+			wanted[at], offsets = append(wanted[at], example), append(offsets, example.Offset)
+		}
+	}
+	scan := dest.Scan{Prune: iceberg.IsIn(iceberg.Reference(tablefmt.OffsetPath), offsets...)}
+	for one, err := range lettersOf(rows(ctx, scan)) {
 		if err != nil {
-			return nil, err
+			return err
 		}
-		group := groups[one.groupKey]
-		if group != nil && group.Example.Partition == one.partition && group.Example.Offset == one.offset {
-			group.Example = one.example()
+		for _, example := range wanted[place{one.groupKey, one.partition, one.offset}] {
+			*example = one.example()
 		}
 	}
-	return sorted, nil
+	return nil
 }
 
 func (g *Group) add(one letter) {
@@ -109,14 +143,21 @@ func (g *Group) add(one letter) {
 		g.Oldest = one.at
 	}
 	g.Count++
-	if g.Count == 1 || cmp.Or(one.at.Compare(g.Newest), cmp.Compare(one.offset, g.Example.Offset)) > 0 {
-		g.Newest, g.Example = one.at, Example{Partition: one.partition, Offset: one.offset}
+	g.Example.keepNewest(one, g.Count == 1)
+	g.Newest = g.Example.at
+}
+
+// keepNewest makes a letter the example, if it is the first or is newer.
+func (e *Example) keepNewest(one letter, first bool) {
+	if first || cmp.Or(one.at.Compare(e.at), cmp.Compare(one.offset, e.Offset)) > 0 {
+		*e = Example{Partition: one.partition, Offset: one.offset, at: one.at}
 	}
 }
 
 // letter is one row. It is valid until the next one is read.
 type letter struct {
 	groupKey
+	message   string
 	partition int32
 	offset    int64
 	at        time.Time
@@ -129,7 +170,7 @@ func (l letter) example() Example {
 	value := valueAt[[]byte](column(l.batch, tablefmt.LetterValue), l.row)
 	return Example{
 		Partition: l.partition, Offset: l.offset,
-		Message: strings.Clone(valueAt[string](column(l.batch, tablefmt.LetterMessage), l.row)),
+		Message: strings.Clone(l.message),
 		Key:     slices.Clone(key[:min(len(key), maxExampleBytes)]),
 		Value:   slices.Clone(value[:min(len(value), maxExampleBytes)]), ValueBytes: len(value),
 		Redacted: valueAt[bool](column(l.batch, tablefmt.LetterRedacted), l.row),
@@ -144,13 +185,13 @@ func lettersOf(batches iter.Seq2[arrow.RecordBatch, error]) iter.Seq2[letter, er
 				return
 			}
 			table, reason := column(batch, tablefmt.LetterTarget), column(batch, tablefmt.LetterReason)
-			origin := column(batch, tablefmt.OriginColumn)
+			message, origin := column(batch, tablefmt.LetterMessage), column(batch, tablefmt.OriginColumn)
 			topic, partition := member(origin, tablefmt.OriginTopic), member(origin, tablefmt.OriginPartition)
 			offset, timestamp := member(origin, tablefmt.OriginOffset), member(origin, tablefmt.OriginTimestamp)
 			for i := range int(batch.NumRows()) {
 				key := groupKey{valueAt[string](table, i), valueAt[string](topic, i), valueAt[string](reason, i)}
 				one := letter{
-					groupKey:  key,
+					groupKey: key, message: valueAt[string](message, i),
 					partition: valueAt[int32](partition, i), offset: valueAt[int64](offset, i), batch: batch, row: i,
 				}
 				if micros := valueAt[arrow.Timestamp](timestamp, i); micros != 0 {

@@ -51,9 +51,24 @@ func List(
 		}
 	}
 	for _, group := range groups {
-		if old := group.Example; !old.Redacted && cfg.Redacts(group.Topic, group.Table) {
-			group.Example = Example{Partition: old.Partition, Offset: old.Offset, Message: storedWhole}
+		for _, example := range group.examples() {
+			if !example.Redacted && cfg.Redacts(group.Topic, group.Table) {
+				*example = Example{Partition: example.Partition, Offset: example.Offset, Message: storedWhole}
+			}
 		}
 	}
 	return groups, exists, failure
+}
+
+// Settings returns the settings that decide what becomes of the group's records, or the zero value if there are none.
+func (g *Group) Settings(cfg *spec.Deployment) spec.Pipeline {
+	for _, p := range cfg.PipelinesOf(g.Topic) {
+		switch {
+		case g.Table == "" && p.DeadLetters.Unrouted == g.StoredIn:
+			return p
+		case g.Table != "" && p.TemplateFor(g.Topic).Pattern().MatchString(g.Table):
+			return p.For(g.Table)
+		}
+	}
+	return spec.Pipeline{}
 }

@@ -2,7 +2,6 @@ package preview
 
 import (
 	"github.com/icefence/icefence/control"
-	"github.com/icefence/icefence/internal/admin/letters"
 	"github.com/icefence/icefence/internal/protocol/order"
 	"github.com/icefence/icefence/internal/record/spec"
 )
@@ -21,7 +20,7 @@ type Stop struct {
 func (r Result) Unwritten(cfg *spec.Deployment) (stops []Stop, dropped int64) {
 	byTopic := map[string]Stop{}
 	for _, group := range r.DeadLetters {
-		switch settings := settingsOf(cfg, group); settings.DeadLetters.To {
+		switch settings := group.Settings(cfg); settings.DeadLetters.To {
 		case spec.DeadLettersDrop:
 			dropped += group.Count
 		case spec.DeadLettersStop:
@@ -42,17 +41,4 @@ func (r Result) Unwritten(cfg *spec.Deployment) (stops []Stop, dropped int64) {
 		stops = append(stops, stop)
 	}
 	return stops, dropped
-}
-
-// settingsOf returns the settings that decide what becomes of a group's records.
-func settingsOf(cfg *spec.Deployment, group *letters.Group) spec.Pipeline {
-	for _, p := range cfg.PipelinesOf(group.Topic) {
-		switch {
-		case group.Table == "" && p.DeadLetters.Unrouted == group.StoredIn:
-			return p
-		case group.Table != "" && p.TemplateFor(group.Topic).Pattern().MatchString(group.Table):
-			return p.For(group.Table)
-		}
-	}
-	return spec.Pipeline{}
 }

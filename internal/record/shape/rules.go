@@ -61,6 +61,8 @@ type Rules struct {
 	keyParser decode.Decoder
 	copies    []copyRule
 	sets      []setRule
+	// survey is nil in a worker.
+	survey *Survey
 }
 
 // NewRules reads unwrap and the include, exclude, rename, copy and set of columns, which the config has checked.
@@ -149,7 +151,8 @@ func (r *Rules) noteWriter(value *decode.Value) {
 
 // IsPlain reports whether a record's value is its row as it stands.
 func (r *Rules) IsPlain() bool {
-	return !r.debezium && !r.mirror && r.decimals == "" && r.paths.fields == nil && r.copies == nil && r.sets == nil
+	return !r.debezium && !r.mirror && r.decimals == "" && r.paths.fields == nil && r.copies == nil && r.sets == nil &&
+		r.survey == nil
 }
 
 // ReadsKey reports whether [Rules.Apply] looks at the key. If not, a key need not be readable.
@@ -199,6 +202,9 @@ func (r *Rules) shaped(tree *decode.Tree, fields *decode.Value, record *Record) 
 	}
 	for i := range r.sets {
 		r.sets[i].apply(tree, row, record)
+	}
+	if r.survey != nil {
+		r.survey.note(&r.paths, fields, record, row)
 	}
 	return row
 }

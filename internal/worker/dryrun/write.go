@@ -3,6 +3,7 @@ package dryrun
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/rs/zerolog"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -24,13 +25,16 @@ type Written struct {
 	Dropped int64
 	// Taken counts the records that were read.
 	Taken int
+	// Rescued may have a column several times. Widenings is by table, and has no repeats.
+	Rescued   []pipeline.RescuedColumn
+	Widenings map[string][]control.TypeChange
 }
 
 // WriteTables writes records to tables as a worker would.
 func WriteTables(
 	ctx context.Context, cfg *spec.Deployment, tables dest.Tables, records []*kgo.Record,
 ) (Written, error) {
-	var written Written
+	written := Written{Widenings: map[string][]control.TypeChange{}}
 	writer, err := output.New(cfg, tables, zerolog.Nop())
 	if err != nil {
 		return written, err
@@ -80,6 +84,14 @@ func (w *Written) add(ctx context.Context, writer sink.Writer, batch pipeline.Ba
 		}
 		flushed, flushErr := sink.Flush(ctx, writer, batch.Topic)
 		w.Files, w.Dropped = append(w.Files, flushed.Tables...), w.Dropped+flushed.Dropped
+		w.Rescued = append(w.Rescued, flushed.RescuedColumns...)
+		for table, changes := range flushed.Widenings {
+			for _, change := range changes {
+				if !slices.Contains(w.Widenings[table], change) {
+					w.Widenings[table] = append(w.Widenings[table], change)
+				}
+			}
+		}
 		err = cmp.Or(err, flushErr)
 	}
 	return err

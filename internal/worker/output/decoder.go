@@ -155,9 +155,18 @@ func (s *stage) bind(to *description) (err error) {
 
 // Bind gives a pipeline's table its description.
 func Bind(to *pipeline.Table, table *dest.Table) error {
-	columns, err := tablefmt.ColumnsOf(table.Properties, table.LastFieldID)
+	shape, err := ShapeOf(table)
 	if err != nil {
 		return fmt.Errorf("table %s cannot be written: %w", to.Name, err)
+	}
+	return to.Found(shape)
+}
+
+// ShapeOf returns what a pipeline needs of a table's description.
+func ShapeOf(table *dest.Table) (pipeline.Shape, error) {
+	columns, err := tablefmt.ColumnsOf(table.Properties, table.LastFieldID)
+	if err != nil {
+		return pipeline.Shape{}, err
 	}
 	shape := pipeline.Shape{
 		Schema: table.Schema, Former: table.Former, LastFieldID: table.LastFieldID, Spec: table.Spec,
@@ -171,7 +180,7 @@ func Bind(to *pipeline.Table, table *dest.Table) error {
 			shape.Pending = append(shape.Pending, widening.TypeChange)
 		}
 	}
-	return to.Found(shape)
+	return shape, nil
 }
 
 func (s *stage) count() { s.charge(s.StageSize()) }
