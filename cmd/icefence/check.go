@@ -21,6 +21,7 @@ func newCheckCommand(a *app) *cobra.Command {
 		Use:   "check",
 		Short: "Try every connection, permission and table",
 		Long: `Try every connection, permission and table, and print a line each, with the remedy if it fails.
+It warns of settings that the tables overrule, and of paths that match nothing in the topics' newest records.
 
 It is safe beside running coordinators and workers: it fences none, joins no group and commits nothing.
 Beside each table's data it writes one small file, and in an archive's staging folder three, which it deletes.
@@ -43,7 +44,7 @@ It exits with 1 if a check fails.`,
 			if err != nil {
 				return err
 			}
-			lines := check.Run(cmd.Context(), cfg, roles, a.log)
+			lines := check.Run(cmd.Context(), cfg, roles, a.groupFlags(cfg), a.log)
 			if err := cmd.Context().Err(); err != nil {
 				return err
 			}
@@ -66,7 +67,11 @@ func (a *app) printChecks(lines []check.Line) error {
 	var rows [][]string
 	for i, line := range lines {
 		lines[i].Message = render.Clip(line.Message, maxErrorWidth)
-		rows = append(rows, []string{string(line.Result), line.Kind + " " + line.Name, lines[i].Message})
+		message := lines[i].Message
+		if line.Command != "" {
+			message += ": " + line.Command
+		}
+		rows = append(rows, []string{string(line.Result), line.Kind + " " + line.Name, message})
 	}
 	if a.json {
 		a.stdout.JSON(checksJSON{OK: failures == 0, Checks: lines})

@@ -54,8 +54,7 @@ func (f settingFlag) Set(text string) error {
 	return nil
 }
 
-// locatingFlags matches the flags that say where a group and its tables are. No flag holds a secret, but a catalog's
-// URL may.
+// locatingFlags matches the flags that say where a group and its tables are. No flag holds a secret, but a URL may.
 var locatingFlags = regexp.MustCompile(`^(brokers|group|control-topic|dir|warehouse|(kafka|catalog|storage)-.*)$`)
 
 // groupFlags returns the flags with which another command finds the same group and catalog. A word in capitals stands
@@ -68,6 +67,8 @@ func (a *app) groupFlags(cfg *config.Config) string {
 	for _, key := range config.Keys() {
 		switch text, given := a.settings[key.Flag()]; {
 		case !given || !locatingFlags.MatchString(key.Flag()):
+		case strings.HasSuffix(key.Flag(), "-url"):
+			flags = append(flags, "--"+key.Flag()+" URL")
 		case key.Shape == config.ShapeBool:
 			flags = append(flags, "--"+key.Flag()+"="+suggest.ShellWord(text))
 		default:

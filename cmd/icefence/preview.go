@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/icefence/icefence/internal/admin"
+	"github.com/icefence/icefence/internal/admin/compare"
 	"github.com/icefence/icefence/internal/admin/letters"
 	"github.com/icefence/icefence/internal/admin/offsets"
 	"github.com/icefence/icefence/internal/admin/preview"
@@ -17,6 +19,7 @@ import (
 	"github.com/icefence/icefence/internal/config"
 	"github.com/icefence/icefence/internal/dest"
 	"github.com/icefence/icefence/internal/dev"
+	"github.com/icefence/icefence/internal/record/spec"
 	"github.com/icefence/icefence/internal/render"
 	"github.com/icefence/icefence/internal/service"
 	"github.com/icefence/icefence/internal/status"
@@ -43,6 +46,7 @@ type previewJSON struct {
 	DeadLetters []*letters.Group   `json:"dead_letters"`
 	Archives    []previewedArchive `json:"archives,omitempty"`
 	Notes       []string           `json:"notes,omitempty"`
+	Warnings    []compare.Warning  `json:"warnings,omitempty"`
 }
 
 type previewedTable struct {
@@ -52,6 +56,7 @@ type previewedTable struct {
 	Partitions     int      `json:"partitions"`
 	// Keyed lists as many changes as Rows may have rows.
 	Keyed *preview.Keyed `json:"keyed,omitempty"`
+	preview.Columns
 }
 
 func newPreviewCommand(a *app) *cobra.Command {
@@ -63,6 +68,8 @@ func newPreviewCommand(a *app) *cobra.Command {
 what would be a dead letter, and an archive's objects. It writes nothing, and joins no consumer group.
 
 With a catalog, records are judged against the tables that exist. Without one, every table is new.
+It names the guessed types, the values that would be rescued and the columns that would widen, and warns of
+settings that a table overrules and of paths that match nothing.
 For a keyed table it lists the upserts, deletes and truncates, and prints the rows that they would leave
 in an empty table.`,
 		Example: `  icefence preview --brokers kafka:9092 --topic clicks --partition-by 'day(ts)'
@@ -109,6 +116,9 @@ func (a *app) preview(ctx context.Context, options previewOptions) error {
 		return err
 	}
 	var existing dest.Tables
+	compared := compare.Input{
+		Settings: &cfg.Deployment, Topics: topicsOf(cfg, records), Records: records, Flags: a.groupFlags(cfg),
+	}
 	if cfg.Dir != "" || cfg.Catalog.Type != "" {
 		switch lake, err := catalog.OpenExisting(ctx, cfg, a.log); {
 		case errors.Is(err, dest.ErrNoCatalog) && cfg.Dir != "": // The first run will create it, so every table is new.
@@ -116,7 +126,7 @@ func (a *app) preview(ctx context.Context, options previewOptions) error {
 			return err
 		default:
 			defer func() { _ = lake.Close() }()
-			existing = lake.Tables()
+			existing, compared.Catalog = lake.Tables(), lake
 		}
 	}
 	result, failure := preview.Run(ctx, cfg, existing, records)
@@ -125,8 +135,12 @@ func (a *app) preview(ctx context.Context, options previewOptions) error {
 		DeadLetters: append([]*letters.Group{}, result.DeadLetters...),
 	}
 	shown.Notes = preview.DebeziumNotes(cfg, records)
+	shown.Warnings, err = compare.Run(ctx, compared)
+	failure = cmp.Or(failure, err)
 	for _, table := range result.Tables {
-		one := previewedTable{describeTable(table.Table), table.Exists, table.Changed, table.Partitions, table.Keyed}
+		one := previewedTable{
+			describeTable(table.Table), table.Exists, table.Changed, table.Partitions, table.Keyed, table.Columns,
+		}
 		if keyed := one.Keyed; keyed != nil {
 			keyed.Changes = keyed.Changes[:min(int64(len(keyed.Changes)), options.limit)]
 		}
@@ -157,6 +171,15 @@ func (a *app) preview(ctx context.Context, options previewOptions) error {
 			stops[at].Topic, offsets.FormatOffsets(stops[at].At))
 	}
 	return failure
+}
+
+// topicsOf lists the topics that were asked for by name, and those that the records are from.
+func topicsOf(cfg *config.Config, records []*kgo.Record) []string {
+	topics := slices.Clone(cfg.Selection.Topics)
+	for _, record := range records {
+		topics = append(topics, record.Topic)
+	}
+	return spec.SortedSet(topics)
 }
 
 func (a *app) sampleFile(_ context.Context, cfg *config.Config, options previewOptions) ([]*kgo.Record, error) {
@@ -212,6 +235,7 @@ func (a *app) printPreview(shown previewJSON) {
 			heading += " (" + counted(table.Partitions, "partition") + ")"
 		}
 		a.printTable(heading, table.shownTable)
+		a.printColumns(table.Columns)
 		if table.Keyed != nil {
 			a.printChanges(table.Keyed)
 		}
@@ -225,6 +249,17 @@ func (a *app) printPreview(shown previewJSON) {
 	for _, note := range shown.Notes {
 		a.stdout.Section()
 		a.stdout.Linef("Note: %s", note)
+	}
+	for _, warning := range shown.Warnings {
+		subject := "table " + warning.Table
+		if warning.Table == "" {
+			subject = "pipeline " + warning.Pipeline
+		}
+		a.stdout.Section()
+		a.stdout.Linef("Warning for %s: %s", subject, warning.Message)
+		if warning.Command != "" {
+			a.stdout.Linef("  %s", warning.Command)
+		}
 	}
 }
 

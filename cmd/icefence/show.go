@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
 	"strconv"
@@ -19,6 +18,7 @@ import (
 	"github.com/icefence/icefence/internal/catalog"
 	"github.com/icefence/icefence/internal/config"
 	"github.com/icefence/icefence/internal/dest"
+	"github.com/icefence/icefence/internal/record/partition"
 	"github.com/icefence/icefence/internal/record/spec"
 	"github.com/icefence/icefence/internal/render"
 )
@@ -173,17 +173,8 @@ func (t *shownTable) addRows(batches iter.Seq2[arrow.RecordBatch, error], limit 
 // partitionTerms spells the spec as --partition-by does.
 func partitionTerms(table dest.Table) []string {
 	terms := []string{}
-	for _, field := range table.Spec.Fields() {
-		column, _ := table.Schema.FindColumnName(field.SourceID())
-		switch transform, width, sized := strings.Cut(strings.TrimSuffix(field.Transform.String(), "]"), "["); {
-		case transform == "void":
-		case transform == "identity":
-			terms = append(terms, column)
-		case sized:
-			terms = append(terms, fmt.Sprintf("%s(%s,%s)", transform, width, column))
-		default:
-			terms = append(terms, fmt.Sprintf("%s(%s)", transform, column))
-		}
+	for _, term := range partition.TermsOf(table.Schema, table.Spec) {
+		terms = append(terms, term.String())
 	}
 	return terms
 }

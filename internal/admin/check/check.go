@@ -41,6 +41,8 @@ type Line struct {
 	Kind    string `json:"kind"`
 	Name    string `json:"name"`
 	Message string `json:"message"`
+	// Command is set if the remedy is to run it.
+	Command string `json:"command,omitempty"`
 }
 
 // subject is what a line is about.
@@ -61,8 +63,9 @@ type checker struct {
 func (c *checker) coordinates() bool { return c.roles&service.Coordinator != 0 }
 func (c *checker) works() bool       { return c.roles&service.Worker != 0 }
 
-// Run checks what the roles need. A server that cannot be reached gets one line, and the others are still tried.
-func Run(ctx context.Context, cfg *config.Config, roles service.Roles, log zerolog.Logger) []Line {
+// Run checks what the roles need. A server that cannot be reached gets one line, and the others are still tried. flags
+// follows each line's command.
+func Run(ctx context.Context, cfg *config.Config, roles service.Roles, flags string, log zerolog.Logger) []Line {
 	c := &checker{Group: offsets.Group{Config: cfg, Log: log}, roles: roles}
 	var err error
 	if c.Stores, err = store.New(cfg.StorageInUse()); err != nil {
@@ -89,8 +92,12 @@ func Run(ctx context.Context, cfg *config.Config, roles service.Roles, log zerol
 	if c.Catalog != nil {
 		defer func() { _ = c.Catalog.Close() }() // Nothing was committed to it.
 	}
-	// Skip the progress check after a failure above, since it would only repeat that failure.
-	if c.Client != nil && (c.Catalog != nil || !cfg.HasCatalog()) && Failures(lines) == 0 {
+	// Skip the other checks after a failure above, since they would only repeat that failure.
+	if c.Client == nil || Failures(lines) > 0 {
+		return lines
+	}
+	lines = append(lines, c.settings(ctx, flags)...)
+	if c.Catalog != nil || !cfg.HasCatalog() {
 		lines = append(lines, c.progress(ctx)...)
 	}
 	return lines

@@ -22,7 +22,6 @@ import (
 	"github.com/icefence/icefence/internal/filelist"
 	"github.com/icefence/icefence/internal/protocol/order"
 	"github.com/icefence/icefence/internal/record/spec"
-	"github.com/icefence/icefence/internal/worker/dryrun"
 )
 
 // Result is what some records would become.
@@ -45,6 +44,7 @@ type Table struct {
 	Rows       iter.Seq2[arrow.RecordBatch, error]
 	// Keyed is set for a keyed table, whose RowCount and Rows leave out the rows that other records replace or delete.
 	Keyed *Keyed
+	Columns
 }
 
 // Run takes records through the pipelines. existing is the catalog, or nil if there is none.
@@ -53,7 +53,7 @@ type Table struct {
 func Run(ctx context.Context, cfg *config.Config, existing dest.Tables, records []*kgo.Record) (Result, error) {
 	c := newMemoryCatalog(existing)
 	archived, others := splitArchived(cfg, records)
-	flushed, failure := dryrun.WriteTables(ctx, &withDeadLetterTables(cfg).Deployment, c, others)
+	flushed, failure := c.write(ctx, cfg, others)
 	result := Result{Dropped: flushed.Dropped}
 	failure = errors.Join(failure, result.addArchives(ctx, cfg, archived))
 	written, dead, keys := map[string][]control.File{}, map[string]bool{}, map[string]*control.Key{}
@@ -73,6 +73,7 @@ func Run(ctx context.Context, cfg *config.Config, existing dest.Tables, records 
 		}
 		if !dead[name] {
 			table := c.summarise(name, files, rows)
+			failure = errors.Join(failure, table.describeColumns(&cfg.Deployment, flushed))
 			if key := keys[name]; key != nil {
 				table.Keyed = &Keyed{Order: key.Order, DeletesTable: key.Deletes}
 				failure = errors.Join(failure, table.applyKey(ctx, &cfg.Deployment, others[:flushed.Taken]))
@@ -87,14 +88,17 @@ func Run(ctx context.Context, cfg *config.Config, existing dest.Tables, records 
 	return result, failure
 }
 
+// withDeadLetterTables changes where record errors go, but not which records have one.
 func withDeadLetterTables(cfg *config.Config) *config.Config {
+	change := func(p *spec.Pipeline) { p.Columns.NoRescue, p.DeadLetters.To = !p.Rescues(), spec.DeadLettersTable }
 	changed := *cfg
 	changed.Pipelines = slices.Clone(cfg.Pipelines)
 	for i := range changed.Pipelines {
 		p := &changed.Pipelines[i]
-		p.DeadLetters.To, p.Overrides = spec.DeadLettersTable, maps.Clone(p.Overrides)
+		change(p)
+		p.Overrides = maps.Clone(p.Overrides)
 		for table, own := range p.Overrides {
-			own.DeadLetters.To = spec.DeadLettersTable
+			change(&own)
 			p.Overrides[table] = own
 		}
 	}

@@ -186,7 +186,7 @@ func (r Planner) measure(ctx context.Context, p *Plan) error {
 
 // compareWithSettings takes a missing unit from columns.units, and notes the settings that do not fit the new type.
 func (r Planner) compareWithSettings(p *Plan, to iceberg.Type) error {
-	settings := r.Config.ColumnSettingsOf(r.Table)
+	settings := r.Config.SettingsOf(r.Table).Columns
 	root, err := schema.NewHint(settings.Types, settings.Units)
 	if err != nil {
 		return err

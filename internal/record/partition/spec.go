@@ -11,6 +11,17 @@ import (
 	"github.com/icefence/icefence/internal/record/spec"
 )
 
+// TermsOf returns the partition-by that would give a table its spec. It leaves out void fields.
+func TermsOf(schema *iceberg.Schema, of iceberg.PartitionSpec) (terms []spec.PartitionField) {
+	for _, field := range of.Fields() {
+		if field.Transform != (iceberg.VoidTransform{}) {
+			name, _ := schema.FindColumnName(field.SourceID())
+			terms = append(terms, spec.PartitionField{Transform: field.Transform.String(), Column: name})
+		}
+	}
+	return terms
+}
+
 // NewSpec binds partition-by to the schema of a table that is about to be created.
 func NewSpec(layout *column.Layout, terms []spec.PartitionField) (iceberg.PartitionSpec, error) {
 	var options []iceberg.PartitionOption

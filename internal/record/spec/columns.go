@@ -43,12 +43,6 @@ const (
 	MappingConnect  = "connect"
 )
 
-// ColumnSettingsOf returns the zero value if no pipeline writes the table.
-func (d *Deployment) ColumnSettingsOf(table string) Columns {
-	p, _ := d.writerOf(table)
-	return p.Columns
-}
-
 // Lowercases reports whether new columns get lower-case names.
 func (c Columns) Lowercases() bool { return c.Lowercase || c.LowercaseByDefault }
 

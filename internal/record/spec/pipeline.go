@@ -1,9 +1,11 @@
 package spec
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/icefence/icefence/internal/auth"
@@ -156,6 +158,18 @@ type PartitionField struct {
 	Transform string
 	// Column is a path with dots between its parts.
 	Column string
+}
+
+// String spells the term as partition-by does.
+func (f PartitionField) String() string {
+	switch transform, width, sized := strings.Cut(strings.TrimSuffix(f.Transform, "]"), "["); {
+	case transform == "identity":
+		return f.Column
+	case sized:
+		return fmt.Sprintf("%s(%s,%s)", transform, width, f.Column)
+	default:
+		return fmt.Sprintf("%s(%s)", transform, f.Column)
+	}
 }
 
 // Limits bounds what records can do to a worker and a table.

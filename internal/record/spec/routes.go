@@ -106,6 +106,12 @@ func (d *Deployment) BranchOf(table string) string {
 	return d.Selection.Branch
 }
 
+// SettingsOf returns a table's settings, or the zero value if no pipeline writes it.
+func (d *Deployment) SettingsOf(table string) Pipeline {
+	p, _ := d.writerOf(table)
+	return p
+}
+
 // writerOf returns a table's settings. A pipeline that names the table explicitly wins over one whose template can
 // produce the name.
 func (d *Deployment) writerOf(table string) (Pipeline, bool) {

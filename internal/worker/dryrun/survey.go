@@ -26,7 +26,7 @@ func Survey(
 	resolve := func(need *pipeline.Need) error {
 		switch {
 		case need.Action == pipeline.Fetch:
-			return retry(ctx, func() error { return need.Fetch.Meet(ctx) })
+			return Retry(ctx, func() error { return need.Fetch.Meet(ctx) })
 		case need.Action == pipeline.List:
 			need.Listing.Answer(slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 				return !strings.HasPrefix(name, need.Listing.Prefix)
