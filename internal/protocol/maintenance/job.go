@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/icefence/icefence/control"
@@ -21,16 +20,6 @@ var (
 	ErrCancelled = errors.New("it was cancelled")
 	ErrNoTable   = errors.New("the table does not exist")
 	ErrNoTasker  = errors.New("no worker can rewrite the table's files; start a worker of this release")
-)
-
-const errOtherJob ledger.Refusal = "the table's job has changed"
-
-const (
-	// progressInterval spaces the answers to a request whose job is under way.
-	progressInterval = time.Second
-	// workerPatience is how long a task may find no worker before that is a problem. A new leader needs a while to hear
-	// from the workers.
-	workerPatience = 10 * time.Second
 )
 
 type jobs struct {
@@ -188,73 +177,6 @@ func (t *Table) followStoredJob() {
 	t.planWanted = t.planWanted || (was != nil && was.BytesDone > 0)
 }
 
-func (t *Table) reportEnd(ended *ledger.EndedJob, progress control.JobProgress) {
-	if j := &t.jobs; j.asked != nil && j.asked.ID == ended.ID {
-		j.asked = nil
-	}
-	progress.Redriven, progress.BytesLeft = ended.Redriven, 0
-	t.planner.Report(control.JobStatus{
-		ID: ended.ID, Table: t.name, JobProgress: progress, Done: true, Error: ended.Error,
-	})
-}
-
-func (t *Table) reportProgress() {
-	j, p := &t.jobs, t.planner
-	if p.Now().Sub(j.saidAt) < progressInterval {
-		return
-	}
-	j.saidAt = p.Now()
-	if j.run != nil && j.run.followed {
-		p.Report(control.JobStatus{ID: j.run.job.ID, Table: t.name, JobProgress: t.progress()})
-	}
-	if j.asked != nil && !t.storesJob(j.asked.ID) {
-		waiting := control.JobProgress{Problem: t.jobProblem()}
-		if j.run != nil {
-			waiting.Problem = cmp.Or(waiting.Problem, "it waits for the table's "+j.run.job.Feature()+" to end")
-		}
-		p.Report(control.JobStatus{ID: j.asked.ID, Table: t.name, JobProgress: waiting})
-	}
-}
-
-func (t *Table) progress() (progress control.JobProgress) {
-	if r := t.jobs.run; r != nil {
-		progress = r.JobProgress
-	}
-	if stored := t.dest.Head().State.Job; stored != nil {
-		progress.Redriven = stored.Redriven
-	}
-	progress.Problem = t.jobProblem()
-	return progress
-}
-
-func (t *Table) jobProblem() string {
-	switch j := &t.jobs; {
-	case t.dest.Problem() != nil:
-		return t.dest.Problem().Message
-	case slices.ContainsFunc(t.tasks, (*Task).stranded):
-		return ErrNoTasker.Error()
-	case j.failures >= maxAttempts:
-		return sentence(j.failure)
-	case j.run != nil:
-		return j.run.Problem
-	}
-	return ""
-}
-
-// Job describes the job that is under way or about to begin, or returns nil.
-func (t *Table) Job() *status.Job {
-	j := &t.jobs
-	switch stored, due := t.dest.Head().State.Job, t.dueWidenings(); {
-	case stored != nil && stored.Retype != nil:
-		return status.NewJob(stored.ID, stored.Feature(), stored.Retype.Changes, t.progress())
-	case stored != nil:
-		return status.NewJob(stored.ID, stored.Feature(), nil, t.progress())
-	case j.asked == nil && len(due) > 0:
-		return status.NewJob("", control.FeatureRetype, due, t.progress())
-	}
-	return nil
-}
-
 func (t *Table) beginJob() {
 	switch asked, due := t.jobs.asked, t.dueWidenings(); {
 	case asked != nil && asked.Redrive != nil:
@@ -313,96 +235,3 @@ func (t *Table) jobFailed(cause error) {
 
 // pauseAfter is none after a first failure, which is most often a lost race, and grows to about half a minute.
 func pauseAfter(failures int) time.Duration { return time.Second<<min(failures-1, 5) - time.Second }
-
-// storeJob begins a job, or stores the running one anew.
-func (t *Table) storeJob(job ledger.Job) {
-	step := ledger.Step{Job: true}
-	if job.Retype != nil {
-		step = ledger.Step{Retype: &ledger.RetypeStep{Retype: *job.Retype}}
-	}
-	t.commitState(step, func(state *ledger.State) { state.Job = &job }, func() {
-		t.planner.Log(JobBegun, "table", t.name, "job", describe(job))
-	})
-}
-
-// endJob ends the running job, with the step that finishes it or with one that only stores the state.
-func (t *Table) endJob(cause error, step ledger.Step) {
-	r := t.jobs.run
-	t.commitState(step, func(state *ledger.State) {
-		ended := &ledger.EndedJob{ID: r.job.ID, Redriven: state.Job.Redriven, Error: sentence(cause)}
-		state.Job, state.EndedJob = nil, ended
-		if r.job.Retype != nil {
-			r.settleWidenings(state, cause)
-		}
-	}, func() {
-		if cause == nil {
-			t.planner.Log(JobFinished, "table", t.name, "job", describe(r.job))
-		} else {
-			t.planner.Log(JobGivenUp, "table", t.name, "job", describe(r.job), "error", sentence(cause))
-		}
-	})
-}
-
-func describe(job ledger.Job) string {
-	if job.Retype == nil {
-		return job.Feature()
-	}
-	var changes []string
-	for _, change := range job.Retype.Changes {
-		changes = append(changes, change.Column+" to "+change.To)
-	}
-	return job.Feature() + " of " + status.List(changes)
-}
-
-// stateCommit is the [Commit] that changes a table's job or its widenings.
-type stateCommit struct {
-	table *Table
-	// uuid and job are what the head must still have.
-	uuid   string
-	job    *ledger.Job
-	step   ledger.Step
-	change func(*ledger.State)
-	landed func()
-}
-
-func (t *Table) commitState(step ledger.Step, change func(*ledger.State), landed func()) {
-	head := t.dest.Head()
-	t.jobs.queued = &stateCommit{t, head.UUID, head.State.Job, step, change, landed}
-	t.dest.Enqueue(t.jobs.queued)
-	t.dest.Wake()
-}
-
-func (c *stateCommit) Ready() bool { return c.table.mayRunJob() || c.table.dest.Head().UUID != c.uuid }
-
-func (c *stateCommit) Step(state *ledger.State) (ledger.Step, error) {
-	t := c.table
-	if t.dest.Head().UUID != c.uuid || !reflect.DeepEqual(state.Job, c.job) {
-		return ledger.Step{}, errOtherJob
-	}
-	t.hasTurn = false
-	t.StoreWidenings(state)
-	c.change(state)
-	return c.step, nil
-}
-
-func (c *stateCommit) Landed() {
-	c.end()
-	c.table.jobs.failures = 0
-	c.landed()
-	c.table.followStoredJob()
-}
-
-func (c *stateCommit) Failed(cause error) {
-	c.end()
-	// A file that landed just before the records were held is routine, and must not release them.
-	if r := c.table.jobs.run; r != nil && errors.Is(cause, ledger.ErrUnconverted) && c.table.HoldsRecords() {
-		r.planWanted = true
-		return
-	}
-	c.table.jobFailed(cause)
-}
-
-func (c *stateCommit) end() {
-	c.table.jobs.queued = nil
-	c.table.dest.Dequeue(c)
-}

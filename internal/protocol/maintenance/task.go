@@ -16,8 +16,13 @@ import (
 // This file gives rewrite tasks to workers and follows them until their results are decided. Compaction, replays
 // and jobs all use it.
 
-// taskSilence is how long a worker may send no word of its task before the task is dropped.
-const taskSilence = 20 * time.Second
+const (
+	// taskSilence is how long a worker may send no word of its task before the task is dropped.
+	taskSilence = 20 * time.Second
+	// workerPatience is how long a task may find no worker before that is a problem. A new leader needs a while to hear
+	// from the workers.
+	workerPatience = 10 * time.Second
+)
 
 // ErrSilent ends a task whose worker has stopped reporting progress.
 var ErrSilent = errors.New("says nothing of its rewrite")
