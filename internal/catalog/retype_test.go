@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/apache/iceberg-go"
@@ -98,6 +99,11 @@ func (l *lake) keys(options ...table.ScanOption) (values []string) {
 	return values
 }
 
+// requiresRetype reports whether the stored state stops a coordinator that would not convert late files.
+func (l *lake) requiresRetype() bool {
+	return strings.Contains(l.theirs().CurrentSnapshot().Summary.Properties["icefence.state"], `"requires":["retype"]`)
+}
+
 func TestARetypeShowsOnlyWhenEveryFileHasTheNewField(t *testing.T) {
 	onEachFormat(t, func(l *lake, version string) {
 		l.createWith(eventSchema(types.Int64), *iceberg.UnpartitionedSpec, "format-version", version)
@@ -114,6 +120,7 @@ func TestARetypeShowsOnlyWhenEveryFileHasTheNewField(t *testing.T) {
 
 		l.convertAll(r)
 		l.appendKeys(2, 3)
+		expect(l, "an earlier release stops before the swap, with no job", l.requiresRetype(), false)
 		expect(l, "an early finish is refused", errors.Is(l.tryRetype(r, true), ledger.ErrUnconverted), true)
 		expect(l, "keys meanwhile", l.keys(), []string{"int64 0", "int64 1", "int64 2"})
 		if version == "3" {
@@ -129,6 +136,7 @@ func TestARetypeShowsOnlyWhenEveryFileHasTheNewField(t *testing.T) {
 		head := l.theirs().CurrentSnapshot()
 		expect(l, "the snapshot's schema", *head.SchemaID, l.theirs().Schema().ID)
 		expect(l, "its operation", head.Summary.Operation, table.OpReplace)
+		expect(l, "an earlier release stops", l.requiresRetype(), true)
 
 		needed, _ := errors.AsType[*ledger.ConversionNeededError](l.swap(l.head(), late))
 		expect(l, "a late report needs converting", needed != nil && needed.SchemaIDs[0] == 0, true)
@@ -196,6 +204,9 @@ func TestAColumnIsReadAloneThoughARetypeSkippedAFile(t *testing.T) {
 		rows += get(batch, err).NumRows()
 	}
 	expect(t, "rows", rows, 1)
+	l.describeAgain()
+	l.commit(l.appendOf(1, 2))
+	expect(t, "an earlier release stops at later commits too", l.requiresRetype(), true)
 }
 
 func TestWhatEndsOrOutdatesARetype(t *testing.T) {

@@ -133,6 +133,7 @@ func (d Destination) Swap(ctx context.Context, name string, head ledger.Head, ch
 	if err != nil {
 		return fmt.Errorf("table %s: %w", name, err)
 	}
+	change.State.Retyped = schemas.retyped
 	commit := d.describe(change, head.Number+1)
 	files := newValidator(parent.Stores, parent.Meta, parent.Owner, base.cutoffMs)
 	var draft snapshot.Draft

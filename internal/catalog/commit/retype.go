@@ -20,14 +20,18 @@ import (
 // schemaChange is what a commit does to the table's schemas.
 type schemaChange struct {
 	// currentID is the current schema afterwards.
-	currentID    int
+	currentID int
+	// retyped is the [ledger.State.Retyped] afterwards.
+	retyped      bool
 	requirements []table.Requirement
 	updates      []table.Update
 }
 
 // schemaChangeOf returns no updates unless the change begins or finishes a retype.
 func (d Destination) schemaChangeOf(ctx context.Context, base *version, steps []ledger.Step) (schemaChange, error) {
-	change := schemaChange{currentID: base.view.CurrentSchema().ID}
+	// A record that cannot be read holds up only the commits that need it.
+	columns, err := retyped.ColumnsOf(base.view)
+	change := schemaChange{currentID: base.view.CurrentSchema().ID, retyped: err != nil || len(columns.Replaces) > 0}
 	if len(steps) != 1 || steps[0].Retype == nil {
 		return change, nil
 	}
@@ -78,7 +82,7 @@ func (d Destination) finishRetype(
 	if err != nil {
 		return err
 	}
-	change.requirements = append(change.requirements, branches...)
+	change.requirements, change.retyped = append(change.requirements, branches...), true
 	rescued, _ := t.Columns.FindRescued(t.Schema)
 	for _, swap := range swaps {
 		id := swap.New.ID

@@ -30,10 +30,12 @@ type State struct {
 	// Key is set for a keyed table. It changes only while the table has no rows, and is never modified in place.
 	Key *control.Key `json:"key,omitempty"`
 	// Job is set while a retype or a redrive is under way. Job, EndedJob and Widenings are never modified in place.
-	Job       *Job             `json:"job,omitempty"`
-	EndedJob  *EndedJob        `json:"ended_job,omitempty"`
-	Widenings []Widening       `json:"widenings,omitempty"`
-	Topics    map[string]Topic `json:"topics"`
+	Job       *Job       `json:"job,omitempty"`
+	EndedJob  *EndedJob  `json:"ended_job,omitempty"`
+	Widenings []Widening `json:"widenings,omitempty"`
+	// Retyped says that a retype has replaced one of the table's fields. The table sets it in each commit.
+	Retyped bool             `json:"retyped,omitempty"`
+	Topics  map[string]Topic `json:"topics"`
 }
 
 // Topic is a table's progress in one topic.
@@ -101,6 +103,10 @@ func (s State) Encode() string {
 	// A release that does not know jobs would forget this one half done.
 	if s.Job != nil {
 		requires = append(requires, s.Job.Feature())
+	}
+	// It would also commit a file that has only a replaced field, whose values no reader sees.
+	if s.Retyped && !slices.Contains(requires, control.FeatureRetype) {
+		requires = append(requires, control.FeatureRetype)
 	}
 	return mustMarshal(storedState{Version: version, Requires: requires, State: s})
 }

@@ -20,6 +20,9 @@ var (
 	ErrCancelled = errors.New("it was cancelled")
 	ErrNoTable   = errors.New("the table does not exist")
 	ErrNoTasker  = errors.New("no worker can rewrite the table's files; start a worker of this release")
+	// ErrOlderWorkers refuses a retype, since the workers' records would wait once the command has ended.
+	ErrOlderWorkers = errors.New(
+		"all workers are of an earlier release, and cannot convert the files that they hold; upgrade at least one")
 )
 
 type jobs struct {
@@ -147,6 +150,8 @@ func (t *Table) reviewRequest() {
 		t.endRequest(asked, ErrNoTable)
 	case asked.Retype == nil && asked.Redrive == nil:
 		t.endRequest(asked, ErrNoJob)
+	case asked.Retype != nil && len(t.planner.Workers()) > 0 && len(t.planner.Workers(control.FeatureRetype)) == 0:
+		t.endRequest(asked, ErrOlderWorkers)
 	}
 }
 
