@@ -92,6 +92,17 @@ func (l *lake) rename(from, to string) {
 	})
 }
 
+// retype gives a column a new field of the same type, and rewrites no file.
+func (l *lake) retype(name string) {
+	l.evolve(func(fields []iceberg.NestedField) []iceberg.NestedField {
+		old := &fields[slices.IndexFunc(fields, func(field iceberg.NestedField) bool { return field.Name == name })]
+		columns := tablefmt.Columns{Replaces: map[int]int{l.table.LastFieldID + 1: old.ID}}
+		l.table.Properties = map[string]string{tablefmt.ColumnsProperty: columns.Encode()}
+		old.ID = l.table.LastFieldID + 1
+		return fields
+	})
+}
+
 func (l *lake) addColumn(name string) {
 	l.evolve(func(fields []iceberg.NestedField) []iceberg.NestedField {
 		return append(fields, iceberg.NestedField{ID: l.table.LastFieldID + 1, Name: name, Type: iceberg.StringType{}})

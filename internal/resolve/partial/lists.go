@@ -205,6 +205,8 @@ func findColumn(table *dest.Table, schemaID int, name string) (ref columnRef, ke
 	if at := slices.IndexFunc(schemas, func(schema *iceberg.Schema) bool { return schema.ID == schemaID }); at >= 0 {
 		schemas = append(schemas, schemas[at])
 	}
+	// No row can be read, and so none is asked about, if the record is damaged.
+	columns, _ := tablefmt.ColumnsOf(table.Properties, table.LastFieldID)
 	ref, kept = columnRef{name: column.Fold(name)}, true
 	for _, schema := range slices.Backward(schemas) {
 		fields := schema.Fields()
@@ -215,7 +217,7 @@ func findColumn(table *dest.Table, schemaID int, name string) (ref columnRef, ke
 		if at < 0 {
 			continue
 		}
-		if now, found := table.Schema.FindFieldByID(fields[at].ID); found {
+		if now, found := table.Schema.FindFieldByID(columns.Successor(fields[at].ID)); found {
 			return columnRef{now.ID, now.Name}, true
 		}
 		kept = false

@@ -104,6 +104,10 @@ func TestColumnsMayChangeBetweenTheFiles(t *testing.T) {
 			after: func(l *lake) { l.rename("text", "body"); l.addColumn("text") }, left: []string{"text"},
 			want: map[string]string{"body": `"long"`, "text": "null"},
 		},
+		"renamed and retyped": {
+			after: func(l *lake) { l.rename("text", "body"); l.retype("body") }, left: []string{"text"},
+			want: map[string]string{"body": `"long"`},
+		},
 		"dropped": {
 			after: func(l *lake) {
 				l.evolve(func(all []iceberg.NestedField) []iceberg.NestedField { return slices.Delete(all, 2, 3) })
