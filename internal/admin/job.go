@@ -59,13 +59,22 @@ func standInConfig(cfg config.Config, tables map[string]ledger.Head) *config.Con
 func (s *Session) Job(
 	ctx context.Context, request control.JobRequest, progress func(control.JobProgress),
 ) (last control.JobStatus, err error) {
+	// A leader that knows jobs answers more often than it sends a heartbeat.
+	const maxUnanswered = 5
+	var unanswered int
 	build := func(int64) control.Event { return new(request) }
 	err = s.request(ctx, build, func(event control.Event) reply {
+		if _, ok := event.(*control.Heartbeat); ok {
+			if unanswered++; unanswered == maxUnanswered {
+				progress(control.JobProgress{Problem: "the leader does not answer; if it is of an earlier release, " +
+					"upgrade the group's coordinators"})
+			}
+		}
 		status, ok := event.(*control.JobStatus)
 		if !ok || status.ID != request.ID || status.Table != request.Table {
 			return unrelated
 		}
-		last = *status
+		last, unanswered = *status, 0
 		if status.Done {
 			return answered
 		}
