@@ -198,6 +198,21 @@ func TestARetypeMovesRescuedValuesAndLosesNone(t *testing.T) {
 	g.wantText(g.cli(0, vTo("string", "--yes")...), "0 values moved into the column, 0 left", "has that type")
 }
 
+func TestNewRecordsKeepTheUnitOfARetype(t *testing.T) {
+	g := newTestGroup(t, 1)
+	g.start("run", "--interval", "1h")
+	g.produce(0, `{"n":0,"v":1767323045000}`)
+	g.cli(0, "commit", "--wait")
+	g.cli(0, vTo("timestamp", "--unit", "ms", "--yes")...)
+	g.wantText(g.cli(0, vTo("timestamptz", "--yes")...), "Unit       ms")
+	g.produce(0, `{"n":1,"v":1767323046000}`)
+	g.cli(0, "commit", "--wait")
+	_, values := g.readV(g.loaded())
+	if !cmp.Equal(values, map[string]string{"0": "2026-01-02T03:04:05Z", "1": "2026-01-02T03:04:06Z"}) {
+		t.Fatalf("the values are %v", values)
+	}
+}
+
 func TestVerifyNamesTheRetypeThatMendsARollback(t *testing.T) {
 	g := newTestGroup(t, 1)
 	g.produce(0, twins(0, 3)...)

@@ -101,7 +101,7 @@ func (r Planner) Plan(ctx context.Context, name string, to iceberg.Type, unit st
 		return nil, fmt.Errorf("table %s: %w", r.Table, err)
 	}
 	p.Column, p.From = p.column.Path, typename.Format(p.column.Type)
-	if err := r.compareWithSettings(p, to); err != nil {
+	if err := r.compareWithSettings(p, t, to); err != nil {
 		return nil, err
 	}
 	if job := p.head.State.Job; job != nil {
@@ -184,27 +184,34 @@ func (r Planner) measure(ctx context.Context, p *Plan) error {
 	return nil
 }
 
-// compareWithSettings takes a missing unit from columns.units, and notes the settings that do not fit the new type.
-func (r Planner) compareWithSettings(p *Plan, to iceberg.Type) error {
+// compareWithSettings takes a missing unit from the column, and notes the settings that do not fit the new type.
+func (r Planner) compareWithSettings(p *Plan, t retype.Table, to iceberg.Type) error {
 	settings := r.Config.SettingsOf(r.Table).Columns
 	root, err := schema.NewHint(settings.Types, settings.Units)
 	if err != nil {
 		return err
 	}
-	base, err := schema.NewBase(schema.Table{Schema: p.base.Schema, Former: p.base.Former}, schema.Rules{Hint: root})
+	table := schema.Table{Schema: t.Schema, Former: p.base.Former, Columns: t.Columns}
+	base, err := schema.NewBase(table, schema.Rules{Hint: root})
 	if err != nil {
 		return fmt.Errorf("table %s: %w", r.Table, err)
 	}
-	hint := base.HintOf(base.Layout.Node(p.column.ID))
+	node := base.Layout.Node(p.column.ID)
+	hint := base.HintOf(node)
 	if hinted := hint.Type(true); hinted != nil && !strings.EqualFold(typename.Format(hinted), p.To) {
 		p.Notes = append(p.Notes, fmt.Sprintf("columns.types gives this column the type %s, which a new table would "+
 			"get; change that hint to %s.", typename.Format(hinted), p.To))
 	}
 	configured := hint.Unit().String()
 	p.Unit = cmp.Or(p.Unit, configured)
-	if p.Unit != configured && isTime(to) {
-		p.Notes = append(p.Notes, fmt.Sprintf("--unit converts only the stored numbers. For new records, the group "+
-			"needs `%s: %s` in columns.units.", p.Column, p.Unit))
+	if !isTime(to) || node == nil {
+		return nil
+	}
+	p.Unit = cmp.Or(p.Unit, node.Unit.String())
+	// Only a rewrite records its unit, and a setting goes before that.
+	if p.Unit != node.Unit.String() && (configured != "" || p.From == p.To) {
+		p.Notes = append(p.Notes, fmt.Sprintf("For new records, the group needs `%s: %s` in columns.units.",
+			p.Column, p.Unit))
 	}
 	return nil
 }

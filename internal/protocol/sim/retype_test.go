@@ -15,9 +15,8 @@ func (s *scene) retypeByCommand() string {
 	command := s.startWorker()
 	s.group.leave(command)
 	defer command.crash()
-	id := s.askForJob(&control.JobRequest{
-		Table: "a", Worker: command.name, Retype: &control.TypeChange{Column: "a", To: "string", Source: control.Stated},
-	})
+	change := control.TypeChange{Column: "a", To: "string", Source: control.Stated}
+	id := s.askForJob(&control.JobRequest{Table: "a", Worker: command.name, Retype: &change})
 	s.await("the retype's end", time.Minute, func() bool { return s.operator.jobResults[id] != nil })
 	return s.operator.jobResults[id].Error
 }

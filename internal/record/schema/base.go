@@ -142,6 +142,9 @@ func (b *Base) visit(node *column.Node, hint *Hint, past history) {
 	if hint != nil {
 		node.Unit = hint.unit
 	}
+	if node.Unit == column.NoUnit && node.Kind >= column.Date && node.Kind <= column.TimestampTzNs {
+		node.Unit = b.retypedUnit(node)
+	}
 	if b.LikeConnect && node.Unit == column.NoUnit && node.Kind >= column.Time && node.Kind <= column.TimestampTzNs {
 		node.Unit = column.Millis
 	}
@@ -160,6 +163,14 @@ func (b *Base) visit(node *column.Node, hint *Hint, past history) {
 			b.visit(child, hint.Inner(child.Name), past)
 		}
 	}
+}
+
+// retypedUnit returns the unit in which a retype read the column's numbers, since new records still have them.
+func (b *Base) retypedUnit(node *column.Node) column.Unit {
+	for node.Parent.Kind != column.Struct {
+		node = node.Parent
+	}
+	return column.UnitNamed(b.table.Columns.Conversions[node.ID].Unit)
 }
 
 // follow records which of a struct's former fields were renamed or dropped, and returns the hints that renamed fields
