@@ -28,7 +28,7 @@ func icefence(partitionBy ...partitionField) func(*testing.T, topic) result {
 			tb = createTable(t, append(slices.Clip(source.events.columns), kafkaColumn), properties, partitionBy...)
 			settle()
 			began := time.Now()
-			run := startIcefence(t, source, tb, "--once", "--interval", interval.String())
+			run := startIcefence(t, source, tb, "run", "--once", "--interval", interval.String())
 			meter := startMeter(run)
 			must(t, run.Wait(timeLimit(source)))
 			whole := meter.stop(t).between(commit{at: began}, tb.head(t), time.Now())
@@ -52,7 +52,7 @@ func firstCommit(t *testing.T, source topic) result {
 		tb = nameTable(t)
 		settle()
 		began := time.Now()
-		run := startIcefence(t, source, tb, "--interval", "1s")
+		run := startIcefence(t, source, tb, "run", "--interval", "1s")
 		meter := startMeter(run)
 		wait.For(t, "the first commit", func() error {
 			return stack.Kafka.Reached(t.Context(), tb.namespace, source.name, ends)
@@ -65,18 +65,18 @@ func firstCommit(t *testing.T, source topic) result {
 	return measured
 }
 
-func startIcefence(t *testing.T, source topic, tb table, flags ...string) *proc.Process {
+func startIcefence(t *testing.T, source topic, tb table, command ...string) *proc.Process {
 	if source.events.format != "" {
 		registry := srfake.New()
 		t.Cleanup(registry.Close)
 		registry.SeedSchema(source.name+"-value", 1, schemaID, source.events.schema)
-		flags = append(flags, "--format", source.events.format, "--schema-registry", registry.URL())
+		command = append(command, "--format", source.events.format, "--schema-registry", registry.URL())
 	}
-	return stack.NewProcesses(t).Start(slices.Concat([]string{
-		"run", "--brokers", stack.Kafka.Addr, "--group", tb.namespace,
+	return stack.NewProcesses(t).Start(slices.Concat(command, []string{
+		"--brokers", stack.Kafka.Addr, "--group", tb.namespace,
 		"--topic", source.name, "--catalog", stack.Catalog.URL,
 		"--table", tb.name(), "--dead-letters", "stop", "--memory", fmt.Sprintf("%dMiB", *memoryMiB),
-	}, flags, strings.Fields(*moreFlags))...)
+	}, strings.Fields(*moreFlags))...)
 }
 
 // timeLimit allows for a sink that takes two megabytes a second.

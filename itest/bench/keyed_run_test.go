@@ -33,7 +33,7 @@ type keyedRun struct {
 
 func (k *keyedTable) start(t *testing.T, flags ...string) *keyedRun {
 	since := k.control.Now()
-	flags = append(flags, "--key", keyColumn, "--index-dir", k.indexDir)
+	flags = append([]string{"run", "--key", keyColumn, "--index-dir", k.indexDir}, flags...)
 	return &keyedRun{t: t, k: k, since: since, process: startIcefence(t, k.source, k.table, flags...)}
 }
 

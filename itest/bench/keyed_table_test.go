@@ -148,6 +148,6 @@ func (k *keyedTable) writeLiveRows(t *testing.T) table {
 	live := &events{name: k.namespace + "-live", value: func(i int64) []byte { return k.liveRow(keys[i]) }}
 	source := live.topic(t, int64(len(keys)))
 	tb := createTable(t, append(slices.Clip(clickColumns), kafkaColumn), nil)
-	must(t, startIcefence(t, source, tb, "--once", "--interval", "1h").Wait(timeLimit(source)))
+	must(t, startIcefence(t, source, tb, "run", "--once", "--interval", "1h").Wait(timeLimit(source)))
 	return tb
 }

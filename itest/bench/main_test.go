@@ -70,9 +70,9 @@ func TestBench(t *testing.T) {
 func selectScenarios(t *testing.T) []scenario {
 	if *chosen == "" {
 		// Flink's two scenarios differ only in the table's properties, which is not worth another JVM in CI. Other
-		// tests cover structs and variants.
+		// tests cover structs, variants and rewrites.
 		return slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool {
-			return *smoke && slices.Contains([]string{"flink-tuned", "nested", "variant"}, s.name)
+			return *smoke && slices.Contains([]string{"flink-tuned", "nested", "variant", "compact", "retype"}, s.name)
 		})
 	}
 	var known []string

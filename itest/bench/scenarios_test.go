@@ -17,8 +17,9 @@ type scenario struct {
 	measure func(*testing.T, topic) result
 }
 
-func same(plain int64) int64    { return plain }
-func tenfold(plain int64) int64 { return 10 * plain }
+func same(plain int64) int64     { return plain }
+func fourfold(plain int64) int64 { return 4 * plain }
+func tenfold(plain int64) int64  { return 10 * plain }
 
 // compared reports whether the scenario is one of those in which the sinks load the same topic.
 func (s scenario) compared() bool { return s.size(1) == tenfold(1) }
@@ -41,6 +42,10 @@ var scenarios = []scenario{
 	{"start", "Start to the first commit", jsonClicks, func(plain int64) int64 {
 		return min(plain, 10_000)
 	}, firstCommit},
+	{"compact", "`upkeep` merges a loaded table's files", jsonClicks, fourfold,
+		rewrite("upkeep", "--upkeep-enabled", "true")},
+	{"retype", "`retype` makes one of its `long` columns a `double`", jsonClicks, fourfold,
+		rewrite("retype", "--column", "user_id", "--to", "double", "--yes")},
 	{"tenfold", "icefence", jsonClicks, tenfold, icefence()},
 	{"flink", "Flink", jsonClicks, tenfold, peer(startFlink, nil)},
 	{"flink-tuned", "Flink, tuned table", jsonClicks, tenfold, peer(startFlink, tunedParquet)},

@@ -142,6 +142,16 @@ type commit struct {
 	rows, bytes, files int64
 }
 
+func commitOf(snapshot *icebergtable.Snapshot) commit {
+	totals := snapshot.Summary.Properties
+	return commit{
+		at: time.UnixMilli(snapshot.TimestampMs), rows: int64(totals.GetInt("total-records", 0)),
+		bytes: int64(totals.GetInt("total-files-size", 0)), files: int64(totals.GetInt("total-data-files", 0)),
+	}
+}
+
+func (tb table) current(t *testing.T) commit { return commitOf(tb.load(t).CurrentSnapshot()) }
+
 func (tb table) load(t *testing.T) *icebergtable.Table {
 	loaded, err := tb.catalog.LoadTable(t.Context(), catalog.ToIdentifier(tb.name()))
 	must(t, err)
@@ -151,11 +161,8 @@ func (tb table) load(t *testing.T) *icebergtable.Table {
 // commits returns those that added rows, oldest first.
 func (tb table) commits(t *testing.T) (commits []commit) {
 	for _, snapshot := range tb.load(t).Metadata().Snapshots() {
-		if totals := snapshot.Summary.Properties; totals.GetInt("added-records", 0) > 0 {
-			commits = append(commits, commit{
-				at: time.UnixMilli(snapshot.TimestampMs), rows: int64(totals.GetInt("total-records", 0)),
-				bytes: int64(totals.GetInt("total-files-size", 0)), files: int64(totals.GetInt("total-data-files", 0)),
-			})
+		if snapshot.Summary.Properties.GetInt("added-records", 0) > 0 {
+			commits = append(commits, commitOf(&snapshot))
 		}
 	}
 	slices.SortFunc(commits, func(a, b commit) int { return cmp.Compare(a.rows, b.rows) })

@@ -99,6 +99,7 @@ func (r results) targets(memoryMiB int64) []target {
 		{"Shuffled keys: CPU per byte, against plain", r.ratio(cpuPerByte, "shuffled", "plain"), under(2, "")},
 		{"200 sparse columns: CPU per byte, against plain", r.ratio(cpuPerByte, "sparse", "plain"), under(2, "")},
 		{"A variant: CPU per record, against a struct", r.ratio(cpuPerRecord, "variant", "nested"), atMost(2, "2")},
+		{"A retype: rows per second, against compaction", r.ratio(perSecond, "retype", "compact"), atLeast(0.5, "1/2")},
 		{"Partitioned: CPU per byte, against plain", r.ratio(cpuPerByte, "partitioned", "plain"), under(2, "")},
 		{
 			"Peak memory, plain", r.highestPeak(func(name string) bool {
