@@ -128,7 +128,8 @@ func (h history) add(parent int, fields []iceberg.NestedField, reserved map[int]
 		if reserved[field.ID] != 0 {
 			continue
 		}
-		if past, name := h[parent], column.Fold(field.Name); !past.named[name] {
+		past, name := h[parent], column.Fold(field.Name)
+		if !past.named[name] {
 			past.named[name], past.fields = true, append(past.fields, field)
 		}
 		if nested, ok := field.Type.(iceberg.NestedType); ok {

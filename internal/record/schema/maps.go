@@ -11,19 +11,20 @@ const (
 	hugeObject = 1000
 	// fewestIDs keeps a few stray ids from turning a struct into a map.
 	fewestIDs = 10
-	// Keys are rare if there are rareKeys times as many in all as in the average object.
-	rareKeys = 5
+	// Keys are rare, or very rare, if there are so many times as many in all as in the average object.
+	rare, veryRare = 5, 20
 	// An arrival is a record that brings an object a key which it never had. A union of event types has about one
 	// arrival for each type, however many keys it has, while keys that are data never stop arriving.
-	numberedArrivals, wordArrivals = 25, 100
-	// manyKeys is more than a sparse struct has.
-	manyKeys = 500
+	// Every rule about rare keys needs some arrivals, so that one short record cannot turn a wide struct into a map.
+	fewArrivals, someArrivals, manyArrivals = 10, 25, 100
+	// manyKeys is more than a small union of event types has, and tooManyKeys is more than a sparse struct has.
+	manyKeys, tooManyKeys = 120, 500
 )
 
 // IsMap reports whether a single object, which has no column, is keyed by data. leaves counts its primitive values.
 func (b *Base) IsMap(keys *Keys, leaves func() int) bool {
 	return keys.areIDs() || keys.all > max(hugeObject, b.MaxColumns) ||
-		keys.areNumbered() && keys.all >= numberedArrivals && leaves() > b.MaxColumns-b.columns()
+		keys.areNumbered() && keys.all >= someArrivals && leaves() > b.MaxColumns-b.columns()
 }
 
 // behaviour is what many objects in one place have shown.
@@ -42,16 +43,20 @@ func (s *behaviour) hasSettled() bool {
 	return s.quiet >= max(fewestQuiet, s.objects/4) && !s.keys.areNumbered()
 }
 
+func (s *behaviour) keysAre(rarity int) bool { return s.keys.all*s.objects >= rarity*s.members }
+
 func (s *behaviour) isMap() bool {
 	switch {
 	case s.keys.areIDs() && s.keys.ids >= fewestIDs:
 		return true
-	case s.keys.all*s.objects < rareKeys*s.members:
+	case !s.keysAre(rare):
 		return false
-	case s.keys.areNumbered() && s.arrivals >= numberedArrivals:
-		return true
+	case s.keys.all > tooManyKeys:
+		return s.arrivals >= fewArrivals
+	case s.keys.areNumbered(), s.keys.all > manyKeys && s.keysAre(veryRare):
+		return s.arrivals >= someArrivals
 	}
-	return s.keys.all > manyKeys || s.arrivals >= wordArrivals && !s.hasSettled()
+	return s.arrivals >= manyArrivals
 }
 
 // behaviourOf returns what the table knows of a struct.

@@ -54,14 +54,18 @@ func (b *Base) RecallMaps(earlier *Base) {
 }
 
 // JudgeWhenFull decides whether a struct is a map, in a table that has no room for more columns. members counts the
-// keys of an object that the struct cannot hold. Such a table records no arrivals, so numbered keys need none.
+// keys of an object that the struct cannot hold. Such a table records no arrivals, so they are assumed, the more so
+// if the struct is what has filled the table.
 func (b *Base) JudgeWhenFull(node *column.Node, members func() int) {
 	if _, judged := b.toMaps[node]; judged {
 		return
 	}
 	b.toMaps[node] = nil
 	known := b.behaviourOf(node)
-	known.objects, known.members, known.arrivals = 1, members(), numberedArrivals
+	known.objects, known.members, known.arrivals = 1, members(), someArrivals
+	if known.keys.all >= someArrivals && 2*(node.End-node.First) > b.MaxColumns {
+		known.arrivals = manyArrivals
+	}
 	if known.members > 0 && b.mayBecomeMap(node) && known.isMap() {
 		b.toMaps[node] = brief(asMap(node.Type))
 	}

@@ -1,8 +1,6 @@
 package shape
 
 import (
-	"slices"
-
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
@@ -219,7 +217,15 @@ func (p *Plan) isMap(f *field, v *decode.Value) bool {
 	if len(keyColumn.Children) > 0 {
 		return true
 	}
-	return !slices.ContainsFunc(keys, func(key *decode.Value) bool {
-		return key.Kind == decode.Null || !p.takes(keyColumn.Type, keyColumn.Unit, key)
-	})
+	// A list of pairs with a key twice is a sound list, which only the guess makes ambiguous.
+	isGuess, seen := v.Kind == decode.List && f.source == control.Guessed, map[string]bool{}
+	for _, key := range keys {
+		if key.Kind == decode.Null || !p.takes(keyColumn.Type, keyColumn.Unit, key) {
+			return false
+		}
+		if isGuess {
+			seen[string(key.AppendText(nil))] = true
+		}
+	}
+	return !isGuess || len(seen) == len(keys)
 }

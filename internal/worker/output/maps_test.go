@@ -121,6 +121,11 @@ func TestBehaviourTellsAMapFromAStructInAnyBatches(t *testing.T) {
 	sparse := func(each int, key func() string) func(int) string {
 		return func(int) string { return objectOf(each, func(int) string { return `"` + key() + `":1` }) }
 	}
+	eventTypes := func(types int) []string {
+		return inM(150, func(n int) string {
+			return sparse(8, func() string { return fmt.Sprintf("e%d_p%d", n%types, random.IntN(6)) })(n)
+		})
+	}
 	for name, c := range map[string]struct {
 		records []string
 		// want is empty for a struct.
@@ -140,8 +145,11 @@ func TestBehaviourTellsAMapFromAStructInAnyBatches(t *testing.T) {
 		"a growing struct": {inM(40, func(n int) string {
 			return objectOf(n+1, func(i int) string { return fmt.Sprintf(`"f%d":1`, i) })
 		}), ""},
-		"event types": {inM(150, func(n int) string {
-			return sparse(12, func() string { return fmt.Sprintf("e%d_p%d", n%20, random.IntN(10)) })(n)
+		"a few event types":  {eventTypes(20), ""},
+		"many event types":   {eventTypes(40), "map<string,long>"},
+		"labels that repeat": {inM(400, func(i int) string { return labelKeys(i % 110) }), "map<string,string>"},
+		"a short record after wide ones": {inM(2, func(n int) string {
+			return objectOf(600-599*n, func(i int) string { return `"` + wordFor(1000*n+i) + `":1` })
 		}), ""},
 	} {
 		for _, size := range []int{1, 7, len(c.records)} {
@@ -159,9 +167,9 @@ func TestBehaviourTellsAMapFromAStructInAnyBatches(t *testing.T) {
 
 func TestKeysThatHaveStoppedComingDoNotCount(t *testing.T) {
 	r := newRig(t)
-	r.write(inM(600, func(i int) string { return labelKeys(i % 150) })...)
+	r.write(inM(200, func(i int) string { return labelKeys(i % 95) })...)
 	equal(t, "after the first batch", r.kindOf("m"), "struct")
-	equal(t, "widenings for one more key", r.trickle(1, inM(1, func(int) string { return labelKeys(999) })), nil)
+	equal(t, "widenings for more keys", r.trickle(1, inM(10, func(i int) string { return labelKeys(900 + i) })), nil)
 }
 
 func TestAStructThatIsToBecomeAMapStopsGrowing(t *testing.T) {
@@ -183,6 +191,17 @@ func TestAStructThatFillsItsTableBecomesAMap(t *testing.T) {
 	narrow := rule(func(p *spec.Pipeline) { p.Limits.Columns = 20 })
 	raised := newRig(t).trickle(1, inM(20, userKeys), narrow)
 	equal(t, "widenings", raised, []control.TypeChange{{Column: "m", To: "map<string,long>", Source: control.Guessed}})
+
+	narrow = rule(func(p *spec.Pipeline) { p.Limits.Columns = 64 })
+	names := inM(35, func(i int) string { return `{"` + wordFor(i) + `":{"a":1,"b":1}}` })
+	equal(t, "keys that are words", len(newRig(t).trickle(1, names, narrow)), 1)
+}
+
+func TestAGuessedMapRescuesPairsThatRepeatAKey(t *testing.T) {
+	r := newRig(t)
+	r.writeInBatches(`{"m":{"7":1}} | {"m":[["a",1],["b",2]]} {"m":[["a",1],["a",2]]}`)
+	r.expectRows("{m:<string,long> _rescued:<string,string>}", `[m:[[key:7 value:1]]] `+
+		`[m:[[key:a value:1] [key:b value:2]]] [_rescued:[[key:m value:[["a",1],["a",2]]]]]`)
 }
 
 func TestSomeStructsNeverBecomeMaps(t *testing.T) {
