@@ -177,7 +177,7 @@ func (v *keyVisitor) addChange(change *pipeline.Change, doubt keyfold.Class) {
 	for i, value := range change.Key {
 		v.text.Add(change.Columns[i], value)
 	}
-	e := keyfold.Entry{Key: v.text.Text(), Op: ops[change.Op], Rank: change.Rank, Offset: v.next}
+	e := keyfold.Entry{Key: v.text.Text(), Op: ops[change.Op], Rank: change.Rank}
 	if e.Op != keyfold.Upsert {
 		v.add(e, doubt)
 		return

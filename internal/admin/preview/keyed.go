@@ -59,7 +59,7 @@ func (t *Table) applyKey(ctx context.Context, cfg *spec.Deployment, records []*k
 	for i, isLive := range fold(changes) {
 		change := &changes[i]
 		shown := Change{
-			Place: Place{change.Rank.Topic, change.Rank.Partition, change.Offset},
+			Place: Place{change.Rank.Topic, change.Rank.Partition, change.Rank.Offset},
 			Op:    opNames[change.Op], Key: keyTexts(change), Live: isLive,
 		}
 		counts[change.Op]++

@@ -27,7 +27,6 @@ type Change struct {
 	// Key holds the values of Columns, which are in the order of their field ids. It is empty for a truncate.
 	Columns []*column.Node
 	Key     []column.Value
-	Offset  int64
 	Rank    keyed.Rank
 }
 
@@ -80,8 +79,9 @@ func (p *Pipeline) reportChanges(partition int32, record *Record) {
 		if t.key == nil && !t.KeyFile {
 			continue
 		}
-		c := Change{Table: t.Name, Offset: record.Offset}
-		c.Rank = keyed.Rank{Topic: string(p.topic), Partition: partition, TimestampMs: keyed.NoTimestamp}
+		c := Change{Table: t.Name, Rank: keyed.Rank{
+			Topic: string(p.topic), Partition: partition, Offset: record.Offset, TimestampMs: keyed.NoTimestamp,
+		}}
 		if _, stored := t.last(t.origin.timestamp); stored {
 			c.Rank.TimestampMs = record.TimestampMs
 		}

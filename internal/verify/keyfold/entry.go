@@ -70,7 +70,6 @@ type Entry struct {
 	Op  Op
 	// Rank has no topic for a row without an origin.
 	keyed.Rank
-	Offset int64
 	// InTable is set for a row of the table.
 	InTable bool
 	// Doubt is [Current] for a record that Kafka holds and that the table must have applied. For any other record it

@@ -38,7 +38,7 @@ func add(t *testing.T, s *Sorter, key string, entries ...Entry) {
 }
 
 func at(op Op, partition int32, offset, timestampMs int64) Entry {
-	return Entry{Op: op, Offset: offset, Rank: keyed.Rank{Topic: "t", Partition: partition, TimestampMs: timestampMs}}
+	return Entry{Op: op, Rank: keyed.Rank{Topic: "t", Partition: partition, Offset: offset, TimestampMs: timestampMs}}
 }
 
 func (e Entry) row() Entry {
