@@ -48,8 +48,6 @@ type Retype struct {
 
 // Redrive has a dead-letter table's records run through their pipelines again.
 type Redrive struct {
-	// Target, if set, chooses the dead letters that were meant for that table.
-	Target string `json:"target,omitempty"`
 	// Topics is only set in a task. Dead letters of any other topic stay.
 	Topics map[string]Passed `json:"topics,omitempty"`
 }

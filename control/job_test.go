@@ -25,7 +25,7 @@ func TestJobEventsAreWrittenAndReadAsTheyWere(t *testing.T) {
 			Rescued: map[string]map[string]int64{"a.t": {"price": 3}}, RescuedRecords: 2,
 		},
 		&control.JobRequest{ID: "j", Table: "a.t", Retype: &change, Worker: "w"},
-		&control.JobRequest{ID: "j", Table: "a.t_dead_letters", Redrive: &control.Redrive{Target: "a.t"}},
+		&control.JobRequest{ID: "j", Table: "a.t_dead_letters", Redrive: &control.Redrive{}},
 		&control.JobRequest{ID: "j", Table: "a.t", Cancel: true},
 		rewrite(control.RewriteTask{
 			Retype: &control.Retype{Changes: []control.TypeChange{change}, SchemaID: 2, Replaces: map[int]int{9: 3}},

@@ -136,14 +136,10 @@ func (j *job) addBatch(r *reader, from scan.Input, b *scan.Batch) error {
 			l.leftOut = cmp.Or(l.leftOut, unrecorded)
 		}
 		position = from.Dropped.NextKept(position + 1)
-		switch chosen := j.task.Redrive.Target; {
-		case chosen != "" && chosen != l.target:
-		case l.topic == "" || !hasPartition || !hasOffset:
+		if l.topic == "" || !hasPartition || !hasOffset {
 			j.stay(control.Stayed{Table: l.target, Reason: NoOrigin}, 1)
-		default:
-			if err := j.add(l); err != nil {
-				return err
-			}
+		} else if err := j.add(l); err != nil {
+			return err
 		}
 	}
 	return j.Yield()

@@ -31,7 +31,8 @@ func newCut(schema *iceberg.Schema, filter control.RowFilter) (cut, error) {
 // byStatistics says whether a file's metrics prove that none of its rows are chosen, or that all are.
 func (c cut) byStatistics(file iceberg.DataFile) (none, all bool) {
 	lower, upper, topic := file.LowerBoundValues(), file.UpperBoundValues(), []byte(c.topic)
-	if !isWithinBounds(file, c.topicID, c.topic) {
+	if lower[c.topicID] != nil && bytes.Compare(topic, lower[c.topicID]) < 0 ||
+		upper[c.topicID] != nil && bytes.Compare(topic, upper[c.topicID]) > 0 {
 		return true, false
 	}
 	firstPartition := integer(lower[c.partitionID], math.MinInt32)

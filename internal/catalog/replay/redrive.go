@@ -1,13 +1,11 @@
 package replay
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"maps"
 	"slices"
 
-	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/icefence/icefence/internal/catalog/deletes"
@@ -56,8 +54,7 @@ func PlanRedrive(
 		if meta.Version() > 1 {
 			sequence = *cmp.Or(task.DataSequenceNumber, new(int64))
 		}
-		isNew := own && sequence >= cmp.Or(request.Sequence, plan.Sequence)
-		if !isNew && mayHoldTarget(meta.CurrentSchema(), task.File, request.Job.Redrive.Target) {
+		if !own || sequence < cmp.Or(request.Sequence, plan.Sequence) {
 			sequences[path], plan.Bytes = sequence, plan.Bytes+task.File.FileSizeBytes()
 		}
 	}
@@ -69,16 +66,4 @@ func PlanRedrive(
 		plan.Tasks[i].Redrive = new(*request.Job.Redrive)
 	}
 	return plan, err
-}
-
-// mayHoldTarget goes by a file's bounds. An empty target stands for any.
-func mayHoldTarget(schema *iceberg.Schema, file iceberg.DataFile, target string) bool {
-	field, _ := schema.FindFieldByName(tablefmt.LetterTarget)
-	return target == "" || file.NullValueCounts()[field.ID] < file.Count() && isWithinBounds(file, field.ID, target)
-}
-
-func isWithinBounds(file iceberg.DataFile, fieldID int, text string) bool {
-	lower, upper := file.LowerBoundValues()[fieldID], file.UpperBoundValues()[fieldID]
-	return (lower == nil || bytes.Compare([]byte(text), lower) >= 0) &&
-		(upper == nil || bytes.Compare([]byte(text), upper) <= 0)
 }

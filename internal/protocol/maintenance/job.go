@@ -185,7 +185,7 @@ func (t *Table) followStoredJob() {
 func (t *Table) beginJob() {
 	switch asked, due := t.jobs.asked, t.dueWidenings(); {
 	case asked != nil && asked.Redrive != nil:
-		t.storeJob(ledger.Job{ID: asked.ID, Redrive: &control.Redrive{Target: asked.Redrive.Target}})
+		t.storeJob(ledger.Job{ID: asked.ID, Redrive: &control.Redrive{}})
 	case asked != nil:
 		t.callForJob(Call{Kind: Prepare, Changes: []control.TypeChange{*asked.Retype}})
 	case t.jobs.singly && len(due) > 0:

@@ -95,7 +95,7 @@ func (t *Table) onRedrivePlanned(r *run, result Result) {
 		return
 	}
 	task := plan.Tasks[0]
-	task.Redrive = &control.Redrive{Target: r.job.Redrive.Target, Topics: passed}
+	task.Redrive = &control.Redrive{Topics: passed}
 	plan.Tasks = []control.RewriteTask{task}
 	t.startJobTasks(r, plan)
 }

@@ -39,7 +39,7 @@ func validate(event control.Event) error {
 	case *control.JobRequest:
 		if badName(event.ID) || badName(event.Table) || len(event.Worker) > maxName ||
 			event.Retype != nil && (badChange(*event.Retype) || event.Retype.Source != control.Stated) ||
-			event.Redrive != nil && (event.Retype != nil || len(event.Redrive.Target) > maxName) {
+			event.Redrive != nil && event.Retype != nil {
 			return errors.New("a request for a job must name its id, its table and at most one retype or redrive")
 		}
 	case *control.MoveRequest:
