@@ -28,6 +28,8 @@ var stayAdvice = map[string]string{
 	redrive.NotRouted:   "`when`, `drop-if`, `table` or `topic` now keeps these records out",
 	redrive.Redacted:    "they may lack fields that their rows need; a replay reads the whole records from Kafka",
 	redrive.Uncommitted: "the group has not passed their offsets",
+	redrive.BeforeStart: "their keyed table began after them, and may have missed their keys' deletes; replay them",
+	redrive.Crowded:     "a batch had rows for too many table partitions; redrive again",
 	redrive.Restarted:   "their topic was restarted, so a keyed table cannot rank them; produce them again",
 	redrive.Erased:      "they could bring back rows that another engine deleted; see `icefence offsets replay --help`",
 	redrive.NoOrigin:    "they or their table lack _kafka, so it cannot be told whether they are rows already",

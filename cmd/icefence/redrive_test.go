@@ -121,7 +121,8 @@ func TestARedriveMakesRowsOfWhatNowFitsWithoutKafkasCopy(t *testing.T) {
 
 	g.wantColumns([]string{"n", "h", "k", "new", "_tombstone"},
 		"0 (null) (null) (null) (null)", "1 hi  true (null)", "(null) (null) gone (null) true")
-	g.wantText(strings.Join(strings.Fields(g.cli(0, "show", "--json")), ""), `"offset":1,"timestamp":"2023-11-14T22:13:20.123`)
+	shown := strings.Join(strings.Fields(g.cli(0, "show", "--json")), "")
+	g.wantText(shown, `"offset":1,"timestamp":"2023-11-14T22:13:20.123`)
 	if now := g.pathsOf("db.t"); len(good) != 1 || !slices.Contains(now, good[0]) {
 		t.Fatalf("the good row's files were %v, and the table now has %v", good, now)
 	}
@@ -147,7 +148,8 @@ func TestARunningGroupRedrivesInWindowsAndAReplayThenGivesEachRecordOnce(t *test
 	g.wantRedrive("0 left, 3998 db.t/too_large")
 	g.wantRedrive("3998 left", "--yes")
 	g.wantNumbers("db.t", span(0, 4002))
-	if operation := g.loadTable("db.t_dead_letters").Metadata().Snapshots()[2].Summary.Operation; operation != table.OpDelete {
+	operation := g.loadTable("db.t_dead_letters").Metadata().Snapshots()[2].Summary.Operation
+	if operation != table.OpDelete {
 		t.Errorf("the dead letters left in a snapshot with the operation %s", operation)
 	}
 	g.cli(0, "offsets", "replay", "--from", "0:3990", "--yes")
@@ -157,32 +159,30 @@ func TestARunningGroupRedrivesInWindowsAndAReplayThenGivesEachRecordOnce(t *test
 	g.cli(0, "verify")
 }
 
-// interruptRedrive ends a redrive's process after its rows have landed in db.t, and before its dead letters have left.
-func (g *testGroup) interruptRedrive() {
+// interruptRedrive ends a redrive's process after that many commits, of which the first stores the job.
+func (g *testGroup) interruptRedrive(commits int) {
 	db, err := sql.Open("sqlite", filepath.Join(g.dir, "catalog.db")+"?_pragma=busy_timeout(10000)")
 	g.must(err)
 	defer db.Close()
-	before := g.loaded()
-	_, err = db.ExecContext(g.Context(), fmt.Sprintf(`CREATE TRIGGER outage BEFORE UPDATE ON iceberg_tables
-		WHEN NEW.table_name = 't_dead_letters'
-			AND (SELECT metadata_location FROM iceberg_tables WHERE table_name = 't') != '%s'
-		BEGIN SELECT RAISE(ABORT, 'the catalog is down'); END`, before.MetadataLocation()))
+	_, err = db.ExecContext(g.Context(), fmt.Sprintf(`CREATE TABLE allowed AS SELECT %d AS commits;
+		CREATE TRIGGER outage BEFORE UPDATE ON iceberg_tables BEGIN
+			SELECT RAISE(ABORT, 'the catalog is down') FROM allowed WHERE commits = 0;
+			UPDATE allowed SET commits = commits - 1;
+		END`, commits))
 	g.must(err)
 
 	ctx, interrupt := context.WithCancel(g.Context())
 	var out lockedBuffer
 	status, arguments := make(chan int), g.arguments([]string{"dead-letters", "redrive", "--yes"})
 	go func() { status <- execute(ctx, arguments, nil, nil, &out, &out) }()
-	kafkatest.Eventually(g, "the rows land", func() bool {
-		var location string
-		g.must(db.QueryRowContext(ctx, `SELECT metadata_location FROM iceberg_tables WHERE table_name = 't'`).
-			Scan(&location))
-		return location != before.MetadataLocation()
+	kafkatest.Eventually(g, "the commits land", func() bool {
+		g.must(db.QueryRowContext(ctx, "SELECT commits FROM allowed").Scan(&commits))
+		return commits == 0
 	})
 	interrupt()
 	<-status
 	g.wantText(out.String(), "so will this command if you repeat it")
-	_, err = db.ExecContext(g.Context(), "DROP TRIGGER outage")
+	_, err = db.ExecContext(g.Context(), "DROP TRIGGER outage; DROP TABLE allowed")
 	g.must(err)
 }
 
@@ -208,7 +208,7 @@ func TestARedriveThatDiesBetweenItsCommitsGivesEachRecordOnce(t *testing.T) {
 			g.produce(0, numbered(0, 2)...)
 			g.send(padded(recordsOf("in", 0, numbered(2, 5))...)...)
 			g.loadWith(smallRecords)
-			g.interruptRedrive()
+			g.interruptRedrive(2)
 			g.wantNumbers("db.t", span(0, 5))
 			g.wantLetters("db.t/too_large=3")
 			g.wantText(g.cli(1, "verify"), "a redrive is under way")
@@ -223,15 +223,23 @@ func TestARedriveThatDiesBetweenItsCommitsGivesEachRecordOnce(t *testing.T) {
 
 func TestARedriveTakesNoRowOfARecreatedTopicForADeadLettersOwn(t *testing.T) {
 	g := newTestGroup(t, 1)
-	g.send(padded(&kgo.Record{Topic: "in", Timestamp: time.Now().Add(-time.Hour), Value: []byte(`{"n":0}`)})...)
+	old := padded(recordsOf("in", 0, numbered(0, 3))...)
+	for _, record := range old {
+		record.Timestamp = time.Now().Add(-time.Hour)
+	}
+	g.send(old...)
 	g.loadWith(smallRecords)
 	_, err := g.admin.DeleteTopics(t.Context(), "in")
 	g.must(err)
-	g.createTopic("in", numbered(1, 3)...)
+	g.createTopic("in", numbered(3, 5)...)
 	g.cli(0, "offsets", "restart", "--topic", "in", "--yes")
 	g.cli(0, "run", "--once")
-	g.wantRedrive("1 left", "--yes")
-	g.wantNumbers("db.t", span(0, 3))
+	g.wantRedrive("3 left", "--yes")
+	g.wantNumbers("db.t", span(0, 5))
+	g.cli(0, "verify")
+	g.produce(0, numbered(5, 7)...)
+	g.cli(0, "run", "--once")
+	g.wantNumbers("db.t", span(0, 7))
 	g.cli(0, "verify")
 }
 
@@ -269,28 +277,33 @@ func recordOfID(id, n int) *kgo.Record {
 	return record
 }
 
-func TestARedrivenRecordRanksByItsOffset(t *testing.T) {
-	g := newKeyedByID(t, 1)
-	g.settings += "dead-letters: table\n"
-	dead := func(id, n int) *kgo.Record { return padded(recordOfID(id, n))[0] }
-	g.send(
-		recordOfID(1, 0), dead(1, 1),
-		dead(2, 0), recordOfID(2, 1),
-		dead(3, 0), recordOfID(3, -1),
-		recordOfID(4, 0), dead(4, -1),
-		dead(5, -1), recordOfID(5, 1),
-		dead(6, 0), dead(6, -1), dead(6, 2),
-	)
-	g.loadWith(smallRecords)
-	g.wantLatest(map[int]int{1: 0, 2: 1, 4: 0, 5: 1})
+func TestARedrivenRecordRanksByItsOffsetWhereverTheRedriveDies(t *testing.T) {
+	for i, last := range []string{"the job", "the deletes", "the rows", "the dead letters"} {
+		t.Run("after "+last, func(t *testing.T) {
+			g := newKeyedByID(t, 1)
+			g.settings += "dead-letters: table\n"
+			dead := func(id, n int) *kgo.Record { return padded(recordOfID(id, n))[0] }
+			g.send(
+				recordOfID(1, 0), dead(1, 1),
+				dead(2, 0), recordOfID(2, 1),
+				dead(3, 0), recordOfID(3, -1),
+				recordOfID(4, 0), dead(4, -1),
+				dead(5, -1), recordOfID(5, 1),
+				dead(6, 0), dead(6, -1), dead(6, 2),
+			)
+			g.loadWith(smallRecords)
+			g.wantLatest(map[int]int{1: 0, 2: 1, 4: 0, 5: 1})
 
-	g.interruptRedrive()
-	g.wantRedrive("8 left", "--yes")
-	g.wantLatest(map[int]int{1: 1, 2: 1, 5: 1, 6: 2})
-	if deletes := g.rows("db.t_deletes"); len(deletes) != 4 {
-		t.Fatalf("the deletes table has %+v, want each of four deletes once", deletes)
+			g.interruptRedrive(i + 1)
+			g.wantRedrive("8 left", "--yes")
+			g.wantLatest(map[int]int{1: 1, 2: 1, 5: 1, 6: 2})
+			if deletes := g.rows("db.t_deletes"); len(deletes) != 4 {
+				t.Fatalf("the deletes table has %+v, want each of four deletes once", deletes)
+			}
+			g.wantLetters("")
+			g.cli(0, "verify")
+		})
 	}
-	g.cli(0, "verify")
 }
 
 func TestAKeyedTableTakesNoDeadLetterThatAnErasedRowMayOutrank(t *testing.T) {

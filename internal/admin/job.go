@@ -39,18 +39,21 @@ func (c Client) WithRewriter(
 }
 
 // standInConfig keeps the pipelines that write tables. It resolves [AnyTopic], since the stand-in and the guard against
-// a connector's table need the real topics.
+// a connector's table need the real topics. It names the tables' topics that a regex takes, since they may be deleted.
 func standInConfig(cfg config.Config, tables map[string]ledger.Head) *config.Config {
+	var topics []string
+	for _, head := range tables {
+		topics = append(topics, order.Keys(head.State.Topics)...)
+	}
 	if slices.Contains(cfg.Topics(), AnyTopic) {
-		var topics []string
-		for _, head := range tables {
-			topics = append(topics, order.Keys(head.State.Topics)...)
-		}
-		slices.Sort(topics)
 		cfg.Pipelines = []spec.Pipeline{cfg.Pipelines[0]}
-		cfg.Pipelines[0].Topics = slices.Compact(topics)
+		cfg.Pipelines[0].Topics = spec.SortedSet(topics)
 	}
 	cfg.Pipelines = slices.DeleteFunc(slices.Clone(cfg.Pipelines), spec.Pipeline.Archives)
+	for i, p := range cfg.Pipelines {
+		read := slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return !cfg.Reads(p, topic) })
+		cfg.Pipelines[i].Topics = spec.SortedSet(append(read, p.Topics...))
+	}
 	return &cfg
 }
 

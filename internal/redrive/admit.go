@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/dest"
 	"github.com/icefence/icefence/internal/erasure"
 	"github.com/icefence/icefence/internal/protocol/keyed"
@@ -69,6 +70,8 @@ type gate struct {
 	*job
 	batchKey
 	redaction redaction
+	// routing is the hash of the topic's present rules.
+	routing string
 	// err is the first failure to read a table. Every record is refused from then on.
 	err error
 }
@@ -99,11 +102,15 @@ func (g *gate) judge(table *spec.Pipeline, record *pipeline.Record) (admission p
 		return admission, err
 	}
 	switch {
+	case g.mayBeReadAgain(own, at):
+		admission.Refusal = Uncommitted
 	case !table.Keyed() && admission.HasRow:
 	case !table.Keyed() && own.hadRow(at):
 		admission.Refusal = Erased
 	case table.Keyed() && (own.head.State.Topics[g.topic].Restarted || g.stored.Topics[g.topic].Restarted):
 		admission.Refusal = Restarted
+	case table.Keyed() && !g.sawLaterDeletes(own, at):
+		admission.Refusal = BeforeStart
 	case table.Keyed() && (own.erasedAfter(at) || appended.erasedAfter(at)):
 		// What outranks the record may be among the rows or deletes that are gone.
 		admission.Refusal = Erased
@@ -111,6 +118,30 @@ func (g *gate) judge(table *spec.Pipeline, record *pipeline.Record) (admission p
 		admission.Refusal = Redacted
 	}
 	return admission, nil
+}
+
+// mayBeReadAgain reports whether a worker could still make a row of the record in the ordinary way.
+func (g *gate) mayBeReadAgain(t *target, at tablefmt.Position) bool {
+	letters, rows := g.stored.Topics[at.Topic], t.head.State.Topics[at.Topic]
+	switch {
+	case at.Offset < g.task.Redrive.Topics[at.Topic].Below[at.Partition]:
+		return false
+	case at.Offset >= letters.Ledger[at.Partition]:
+		return !letters.Restarted // Only a restart leaves dead letters above their ledger, and their records are gone.
+	}
+	// A topic's deletion also deletes its offsets, and the frontier that tables store may lack their last report.
+	return at.Offset >= rows.Ledger[at.Partition] || !ledger.SameTopic(rows.TopicID, letters.TopicID)
+}
+
+// sawLaterDeletes reports whether a keyed table has been offered the later records of the record's partition.
+func (g *gate) sawLaterDeletes(t *target, at tablefmt.Position) bool {
+	if rows, fed := t.head.State.Topics[at.Topic]; fed && rows.Start[at.Partition] <= at.Offset {
+		return true
+	}
+	// A table begins with its first row or delete. So it has missed none, unless other rules applied before it began,
+	// or it is the replacement of a dropped table, which needs a move.
+	letters, moved := g.stored.Topics[at.Topic], g.task.Redrive.Topics[at.Topic].Generation > 0
+	return !moved && !letters.RoutedOtherwise(g.routing, control.Offsets{at.Partition: at.Offset})
 }
 
 // hadRow reports whether another engine is known to have deleted a row of that very offset.

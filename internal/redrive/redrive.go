@@ -30,6 +30,8 @@ const (
 	Redacted = "redacted"
 	// Uncommitted is for an offset that workers may still read.
 	Uncommitted = "uncommitted"
+	// BeforeStart is for a keyed table that may have missed the later deletes of the record's key.
+	BeforeStart = "before_start"
 	// Restarted is for a keyed table whose offsets no longer say which of two records is the later.
 	Restarted = "restarted"
 	// Erased is for a record that could bring back a row which another engine has deleted.
@@ -38,6 +40,8 @@ const (
 	NoOrigin = "no_origin"
 	// Repeated is for a second dead letter of an offset. The next redrive finds the first one's row.
 	Repeated = "repeated"
+	// Crowded is for a record that came after its task had written as many files as one commit may take.
+	Crowded = "crowded"
 	// Stopped is for a record that would stop its topic. The log says why.
 	Stopped = "stopped"
 )
@@ -137,7 +141,8 @@ func (j *job) flush() (topics []control.RedrivenTopic, _ error) {
 		}
 		if len(flushed.Tables) > 0 || len(flushed.Widenings) > 0 {
 			topics = append(topics, control.RedrivenTopic{
-				Topic: topic, Routing: j.Settings.RoutingOf(topic), Tables: flushed.Tables, Widenings: flushed.Widenings,
+				Topic: topic, Routing: j.Settings.RoutingOf(topic),
+				Tables: flushed.Tables, Widenings: flushed.Widenings,
 			})
 		}
 	}

@@ -22,6 +22,8 @@ const (
 	// maxStops is how many of a table's records may stop before the others are taken to stop too.
 	// Each may cost a call to the catalog, or a look at thousands of later records.
 	maxStops = 16
+	// maxBatch bounds the files that are begun between two looks at whether the writer is crowded.
+	maxBatch = 4096
 )
 
 // window is the dead letters that are in memory. A table is searched for their rows once for each window.
@@ -51,17 +53,13 @@ func (o offsets) has(of source, offset int64) bool {
 
 // add puts a dead letter into the window, unless it cannot be tried.
 func (j *job) add(l letter) error {
-	passed, named := j.task.Redrive.Topics[l.topic]
-	switch {
-	case !named:
+	if _, named := j.task.Redrive.Topics[l.topic]; !named {
 		j.stay(control.Stayed{Table: l.target, Reason: NotRouted}, 1)
-	case l.Offset >= passed.Below[l.partition]:
-		j.stay(control.Stayed{Table: l.target, Reason: Uncommitted}, 1)
-	default:
-		j.window.letters = append(j.window.letters, l)
-		j.window.offsets.add(&l)
-		j.window.bytes += letterBytes + int64(l.Size())
+		return nil
 	}
+	j.window.letters = append(j.window.letters, l)
+	j.window.offsets.add(&l)
+	j.window.bytes += letterBytes + int64(l.Size())
 	if j.window.bytes < j.Memory/4 {
 		return nil
 	}
@@ -78,7 +76,7 @@ func (j *job) tryWindow() error {
 	})
 	for len(letters) > 0 {
 		n := 1
-		for n < len(letters) && letters[n].batchKey == letters[0].batchKey {
+		for n < min(len(letters), maxBatch) && letters[n].batchKey == letters[0].batchKey {
 			n++
 		}
 		if err := j.tryBatch(letters[:n]); err != nil {
@@ -108,15 +106,19 @@ func (j *job) tryBatch(letters []letter) error {
 	}
 	j.topics[key.topic] = true
 	letters = j.withoutRepeats(letters)
-	gate := &gate{job: j, batchKey: key, redaction: redacted}
+	gate := &gate{job: j, batchKey: key, redaction: redacted, routing: j.Settings.RoutingOf(key.topic)}
 	redrive := &pipeline.Redrive{Target: key.target, Admit: gate.admit}
 	batch := pipeline.Batch{Topic: key.topic, Partition: key.partition, Redrive: redrive}
 	for _, l := range letters {
 		batch.Records = append(batch.Records, l.Record)
 	}
 	for stops := [2]string{key.topic, key.target}; len(letters) > 0; {
-		if j.stops[stops] == maxStops {
+		switch {
+		case j.stops[stops] == maxStops:
 			j.stay(control.Stayed{Table: key.target, Reason: Stopped}, len(letters))
+			return nil
+		case j.writer.Crowded(key.topic):
+			j.stay(control.Stayed{Table: key.target, Reason: Crowded}, len(letters))
 			return nil
 		}
 		err := dryrun.Retry(j.ctx, func() error {

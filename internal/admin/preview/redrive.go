@@ -27,7 +27,7 @@ func Redrive(
 	// A redrive waits until the frontier has reached the table's ledger.
 	job := ledger.Job{Redrive: &control.Redrive{Topics: map[string]control.Passed{}}}
 	for topic, stored := range head.State.Topics {
-		job.Redrive.Topics[topic] = control.Passed{Below: stored.Ledger}
+		job.Redrive.Topics[topic] = control.Passed{Generation: stored.Generation, Below: stored.Ledger}
 	}
 	plan, err := lake.Maintainer().PlanJob(ctx, table, ledger.JobPlanRequest{Job: job, Tasks: math.MaxInt})
 	if err != nil {

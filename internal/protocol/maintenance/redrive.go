@@ -25,6 +25,8 @@ var errNoOutcome = errors.New("the worker's answer does not say what became of t
 type Delivery interface {
 	// Done reports whether every table has its rows. An error says that one never will.
 	Done() (bool, error)
+	// Problem says why a table does not take its rows now, or is nil.
+	Problem() error
 	// Withdraw takes back the rows that have not landed.
 	Withdraw()
 }
@@ -73,7 +75,7 @@ func (t *Table) passed(r *run) (map[string]control.Passed, error) {
 		for partition, frontier := range order.Of(progress.Below) {
 			if seen := r.awaited[topic].Ledger[partition]; frontier < seen && !guard.RedriveBelowFrontier.On() {
 				progress.Below[partition] = seen
-			} else if frontier < seen {
+			} else if frontier < seen && !t.dest.Gone(topic) {
 				err = cmp.Or(err, fmt.Errorf("it waits until the group has read %s/%d up to offset %d",
 					topic, partition, seen))
 			}
@@ -114,6 +116,7 @@ func (k *jobTask) followRows() {
 		return
 	}
 	done, err := k.rows.Done()
+	k.run.Problem = sentence(k.rows.Problem())
 	switch {
 	case err != nil:
 		k.end(err, "")

@@ -26,6 +26,8 @@ type Destination interface {
 	Wake()
 	// Passed returns the frontier of each of the table's topics, or says why one is not known.
 	Passed() (map[string]control.Passed, error)
+	// Gone reports whether a topic has been deleted, so that its frontier will not move.
+	Gone(topic string) bool
 	// Deliver sends a redrive's rows to their tables.
 	Deliver(passed map[string]control.Passed, rows []control.RedrivenTopic) Delivery
 }

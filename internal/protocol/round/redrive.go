@@ -25,7 +25,7 @@ var (
 
 // redrive is the new rows of one batch of dead letters.
 type redrive struct {
-	term       *term
+	letters    *destination
 	passed     map[string]control.Passed
 	deliveries []*delivery
 	failure    error
@@ -49,9 +49,15 @@ func (d *destination) Passed() (map[string]control.Passed, error) {
 	return passed, nil
 }
 
+// Gone reports whether a topic is missing, or another topic has its name.
+func (d *destination) Gone(topic string) bool {
+	t := d.topics[topic]
+	return t.meta.Missing || t.Check(topic, d.term.clusterID, t.meta.ID) != nil
+}
+
 // Deliver puts the rows of a redrive's task into the queues of their tables.
 func (d *destination) Deliver(passed map[string]control.Passed, rows []control.RedrivenTopic) maintenance.Delivery {
-	batch := &redrive{term: d.term, passed: passed}
+	batch := &redrive{letters: d, passed: passed}
 	for _, of := range rows {
 		t := d.topics[of.Topic]
 		if _, asked := passed[of.Topic]; !asked || t == nil {
@@ -84,10 +90,20 @@ func (r *redrive) Done() (bool, error) {
 		}
 	}
 	if done && r.failure == nil && !r.naming {
-		r.naming, r.term.outbox.settle = true, true
-		r.term.outbox.then(func() { r.named = true })
+		outbox := &r.letters.term.outbox
+		r.naming, outbox.settle = true, true
+		outbox.then(func() { r.named = true })
 	}
 	return r.named, r.failure
+}
+
+func (r *redrive) Problem() error {
+	for _, op := range r.deliveries {
+		if problem := cmp.Or(op.to.problem, op.to.resolutionProblem()); problem != nil && !op.gone() {
+			return fmt.Errorf("its rows wait for table %s: %s", op.to.name, problem.Message)
+		}
+	}
+	return nil
 }
 
 func (r *redrive) Withdraw() {
@@ -118,6 +134,8 @@ func (tb table) takeRedriven(c *commit, op *delivery) (ledger.Step, error) {
 	}
 	progress := t.progressIn(state)
 	progress.Redrives = stored.Redrives
+	// The rows may be of records whose offsets now belong to others.
+	progress.Restarted = progress.Restarted || op.report.redrive.letters.head.State.Topics[t.name].Restarted
 	spans := progress.TakeRedriven(passed.Below)
 	// A replay under other rules must include the unrouted table, which would otherwise skip these records.
 	progress.RouteBy(op.report.Routing)
