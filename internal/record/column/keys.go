@@ -226,7 +226,21 @@ func NewIndex[F any](n *Node, fields []*F, dropped *F) Index[F] {
 			x.exact[child.Key] = fields[i]
 		}
 	}
+	if n.tellsLettersApart() {
+		maps.DeleteFunc(x.folded, func(key string, _ *F) bool { return len(key) == 1 })
+	}
 	return x
+}
+
+// tellsLettersApart reports whether a struct has columns for one letter in both cases, such as e and E. Its producer
+// then means different things by q and Q too, even if no object has both. A table that makes names lower-case does not
+// count, since its columns do not say which case they were made for.
+func (n *Node) tellsLettersApart() bool {
+	return slices.ContainsFunc(n.Children, func(capital *Node) bool {
+		small := Fold(capital.Key)
+		return len(small) == 1 && small != capital.Key && strings.HasPrefix(capital.Name, capital.Key) &&
+			slices.ContainsFunc(n.Children, func(other *Node) bool { return other.Key == small })
+	})
 }
 
 // Remove takes out a field that no record may fill.

@@ -12,9 +12,11 @@ import (
 
 // This file names the columns of new keys.
 
-// metadataColumns are the names that Iceberg reserves. Spark refuses to select a column with such a name.
+// metadataColumns are the names that Iceberg reserves, and then those that Arrow does. Spark refuses to select a column
+// with one of the first, and PyIceberg cannot read a table that has one of the others.
 var metadataColumns = []string{
 	"_file", "_pos", "_deleted", "_spec_id", "_partition", "_row_id", "_last_updated_sequence_number",
+	"__filename", "__fragment_index", "__batch_index", "__last_in_fragment",
 }
 
 func isReserved(path string) bool {

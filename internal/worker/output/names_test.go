@@ -78,6 +78,16 @@ func TestAnyKeyGetsAColumn(t *testing.T) {
 			records: `{"E":1} {"E":2} {"e":"x","E":3}`, outline: "{e:string E_2:long}",
 			rows: "[E_2:1] [E_2:2] [E_2:3 e:x]",
 		},
+		"letters that never meet, beside a pair": {
+			records: `{"e":1,"E":2,"q":3} {"Q":"x"} {"id":4} | {"ID":5,"Q":"y"} {"q":6}`,
+			outline: "{q:long id:long e:long E_2:long Q_2:string}",
+			rows:    "[E_2:2 e:1 q:3] [Q_2:x] [id:4] [Q_2:y id:5] [q:6]",
+		},
+		"letters in lower case": {
+			records: `{"e":1,"E":2} | {"Q":3}`, lowercase: true, outline: "{e:long e_2:long q:long}",
+			rows: "[e:1 e_2:2] [q:3]",
+		},
+		"reserved by Arrow": {records: `{"__filename":1}`, outline: "{__filename_2:long}", rows: "[__filename_2:1]"},
 		"neither spelling is the column's": {
 			records: `{"Ab":1} | {"AB":2,"ab":3} {"aB":4}`, outline: "{Ab:long AB_2:long}",
 			rows: "[Ab:1] [AB_2:2 Ab:3] [Ab:4]",
