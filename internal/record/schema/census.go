@@ -6,10 +6,15 @@ import (
 	"github.com/icefence/icefence/internal/record/column"
 )
 
+// maxCounted bounds a census's memory. It is far more keys than any rule needs, so later samples are not counted.
+const maxCounted = 50_000
+
 // Census finds, among the samples of many records, the objects whose keys are data.
 type Census struct {
 	base *Base
 	root *place
+	// counted is the number of places that the current count has seen.
+	counted int
 }
 
 // place is a field, or the elements or values of one, over all the samples.
@@ -35,7 +40,12 @@ func (b *Base) TakeCensus(samples func(add func(*Sample))) *Census {
 	c := &Census{base: b, root: &place{node: b.Layout.Root}}
 	for again := b.InfersMaps; again; again = c.judge(c.root) {
 		c.root.reset()
-		samples(func(sample *Sample) { c.count(c.root, c.Apply(sample)) })
+		c.counted = 0
+		samples(func(sample *Sample) {
+			if c.counted < maxCounted {
+				c.count(c.root, c.Apply(sample))
+			}
+		})
 	}
 	return c
 }
@@ -96,10 +106,12 @@ func (c *Census) count(p *place, sample *Sample) {
 	known := p.keys.all
 	for _, field := range sample.Fields {
 		inner := p.field(field)
-		if counts && !inner.seen && inner.node == nil {
-			p.keys.Add(field.Name)
+		if !inner.seen {
+			inner.seen, c.counted = true, c.counted+1
+			if counts && inner.node == nil {
+				p.keys.Add(field.Name)
+			}
 		}
-		inner.seen = true
 		c.count(inner, field)
 	}
 	if counts {
