@@ -31,6 +31,8 @@ func Widened(current iceberg.Type, change control.TypeChange, pending []control.
 		wider = widenValues(current, to)
 	case now == column.String:
 		wider = current
+	case guessed && isWhole(current) && !isWhole(to) && column.KindOf(to) < column.Struct:
+		wider = to // It is a double, or else a hint, which no other type would agree with.
 	case gainsScale(current, to) && column.KindOf(common(current, to)) == column.String:
 		wider = to
 	default:
@@ -47,6 +49,11 @@ func Widened(current iceberg.Type, change control.TypeChange, pending []control.
 		return nil, nil
 	}
 	return wider, nil
+}
+
+// isWhole reports whether a type is one of the two that inference gives to integers.
+func isWhole(typ iceberg.Type) bool {
+	return primitives[column.Long].Equals(typ) || primitives[column.Decimal].Equals(typ)
 }
 
 func isBytes(typ iceberg.Type) bool {
