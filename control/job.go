@@ -33,6 +33,9 @@ type TypeChange struct {
 	Source TypeSource `json:"source"`
 }
 
+// TooLong reports whether a coordinator refuses the change for the size of its text, which every snapshot may repeat.
+func (c TypeChange) TooLong() bool { return len(c.Column)+len(c.To)+len(c.Unit) > 4096 }
+
 // Covers reports whether a column is the changed one, or lies inside it.
 func (c TypeChange) Covers(column string) bool { return strings.HasPrefix(column+".", c.Column+".") }
 

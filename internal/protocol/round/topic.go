@@ -268,7 +268,11 @@ func (t *topic) deliver(r *report) (queued []*delivery) {
 func (t *topic) noteWidenings(r *report) {
 	for name, changes := range order.Of(dropBadWidenings(r.Widenings)) {
 		if t.destinations[name] != nil || t.settings.feeds(name) {
-			t.link(t.term.destination(name)).upkeep.Widen(changes)
+			d := t.link(t.term.destination(name))
+			d.upkeep.Widen(changes)
+			if d.loaded && d.head.UUID == "" {
+				d.reload() // The worker has created the table. If its first record waits, no file will show that.
+			}
 		}
 	}
 }

@@ -14,9 +14,6 @@ import (
 // maxName is far above any real name. Kafka allows 249 characters in a topic's name.
 const maxName = 1024
 
-// maxChange bounds the text of a change of type, which every snapshot may repeat.
-const maxChange = 4096
-
 func badName(name string) bool { return name == "" || len(name) > maxName }
 
 // validate refuses an event that no worker or command would send. Anyone may write to the control topic.
@@ -52,7 +49,7 @@ func validate(event control.Event) error {
 }
 
 func badChange(change control.TypeChange) bool {
-	return change.Column == "" || change.To == "" || len(change.Column)+len(change.To)+len(change.Unit) > maxChange
+	return change.Column == "" || change.To == "" || change.TooLong()
 }
 
 // dropBadWidenings leaves out the changes that no table could store, since a report's rows matter more.

@@ -56,6 +56,9 @@ func (b *Base) MayWiden(node *column.Node) bool {
 // Refusal returns why the table cannot have a widening, or "" if it has not been refused. Changes to a map are alike
 // whatever their values' type.
 func (b *Base) Refusal(change control.TypeChange) string {
+	if change.TooLong() {
+		return "the column's full name is too long"
+	}
 	const toMap = "map<"
 	i := slices.IndexFunc(b.table.Refused, func(refused Refusal) bool {
 		return refused.Column == change.Column && (refused.To == change.To ||
