@@ -195,16 +195,22 @@ func (s *Service) CatchUp(ctx context.Context, progress func(done, total int64))
 		Topics: topics, Progress: progress,
 		Worker: func() status.Worker { return *s.worker.Load() },
 	})
+	if _, blocked := errors.AsType[*admin.BlockedError](err); blocked {
+		// A widening that a higher limit now allows may be the cure. Once it has begun, the next run waits for it.
+		ctx, cancel := context.WithTimeout(ctx, kafka.CallTimeout)
+		defer cancel()
+		_ = s.awaitJobs(ctx, func(job *status.Job) bool { return job.ID == "" })
+	}
 	if err != nil {
 		return err
 	}
-	return s.awaitJobs(ctx)
+	return s.awaitJobs(ctx, func(*status.Job) bool { return true })
 }
 
-// awaitJobs waits for this process's coordinator to finish its tables' jobs, such as the widenings that the last
-// records called for. A job that has a problem is left to the next run.
-func (s *Service) awaitJobs(ctx context.Context) error {
-	running := func(t status.Table) bool { return t.Job != nil && t.Job.Problem == "" }
+// awaitJobs waits for this process's coordinator to have no awaited job, such as a widening that the last records
+// called for. A job that has a problem is left to the next run.
+func (s *Service) awaitJobs(ctx context.Context, awaited func(*status.Job) bool) error {
+	running := func(t status.Table) bool { return t.Job != nil && t.Job.Problem == "" && awaited(t.Job) }
 	for began := time.Now(); ctx.Err() == nil; kafka.Pause(ctx, 20*time.Millisecond) {
 		if c := s.Coordinator(); c.At.IsZero() || c.At.After(began) && !slices.ContainsFunc(c.Tables, running) {
 			return nil

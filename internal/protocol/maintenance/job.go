@@ -191,7 +191,7 @@ func (t *Table) beginJob() {
 	case t.jobs.singly && len(due) > 0:
 		t.callForJob(Call{Kind: Prepare, Changes: due[:1]})
 	case len(due) > 0:
-		t.callForJob(Call{Kind: Prepare, Changes: due})
+		t.callForJob(Call{Kind: Prepare, Changes: due[:min(len(due), ledger.MaxWidenings)]})
 	}
 }
 

@@ -18,7 +18,10 @@ func (t *Table) storeJob(job ledger.Job) {
 	if job.Retype != nil {
 		step = ledger.Step{Retype: &ledger.RetypeStep{Retype: *job.Retype}}
 	}
-	t.commitState(step, func(state *ledger.State) { state.Job = &job }, func() {
+	t.commitState(step, func(state *ledger.State) {
+		state.Job = &job
+		reopenWidenings(state)
+	}, func() {
 		t.planner.Log(JobBegun, "table", t.name, "job", describe(job))
 	})
 }

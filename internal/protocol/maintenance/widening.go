@@ -117,6 +117,17 @@ func (t *Table) refuseWidenings(refused []ledger.Widening) {
 	})
 }
 
+// reopenWidenings takes back the refusals of the changes that the state's job makes after all, as it does once
+// columns.widen-limit has been raised. Records then wait for those changes again.
+func reopenWidenings(state *ledger.State) {
+	retype := state.Job.Retype
+	for _, w := range state.Widenings {
+		if retype != nil && w.Refusal != "" && slices.Contains(retype.Changes, w.TypeChange) {
+			state.SetWidening(ledger.Widening{TypeChange: w.TypeChange})
+		}
+	}
+}
+
 // settleWidenings records the end of a retype. After a success, what was refused for a column's old type says nothing
 // of its new one. After a failure, the same changes must not begin again.
 func (r *run) settleWidenings(state *ledger.State, cause error) {
