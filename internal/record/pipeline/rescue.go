@@ -102,7 +102,7 @@ func (p *Pipeline) countNoted(table *Table, partition int32, record *Record) {
 // awaitWidenings explains why a record waits under `dead-letters: stop`.
 func (p *Pipeline) awaitWidenings(r rejection, partition int32, record *Record) error {
 	place := fmt.Sprintf("offset %d of %s/%d", record.Offset, p.topic, partition)
-	return &WideningError{Table: r.target, Changes: r.widenings, record: place}
+	return &WideningError{Table: r.target, Changes: takeRoom(r.widenings, new(listBytes)), record: place}
 }
 
 // recordOf returns what grown adds to the table's record of its columns.

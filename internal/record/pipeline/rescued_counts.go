@@ -11,7 +11,7 @@ import (
 )
 
 // The most columns whose rescued values are counted apart, and the most widenings, for one table.
-const maxRescuedColumns, maxWidenings = 64, 64
+const maxRescuedColumns, maxWidenings = 64, 1000
 
 // TableCounts describes the values that one table's columns did not take.
 type TableCounts struct {
@@ -66,6 +66,9 @@ func (c *TableCounts) add(more TableCounts) {
 	c.Records += more.Records
 	for _, rescued := range more.Rescued {
 		c.addRescued(rescued)
+	}
+	if slices.Equal(c.Widenings, more.Widenings) {
+		return // Most records repeat the ones before them.
 	}
 	for _, change := range more.Widenings {
 		if len(c.Widenings) < maxWidenings && !slices.Contains(c.Widenings, change) {
@@ -150,14 +153,22 @@ func (c Counts) RescuedRecords() (records int64) {
 func (c Counts) WideningsByTable() (changes map[string][]control.TypeChange) {
 	room := listBytes
 	for _, table := range c.Tables {
-		for _, change := range table.Widenings {
-			if size := len(change.Column) + len(change.To) + entryBytes; size <= room {
-				if changes == nil {
-					changes = map[string][]control.TypeChange{}
-				}
-				changes[table.Table], room = append(changes[table.Table], change), room-size
+		if listed := takeRoom(table.Widenings, &room); listed != nil {
+			if changes == nil {
+				changes = map[string][]control.TypeChange{}
 			}
+			changes[table.Table] = listed
 		}
 	}
 	return changes
+}
+
+// takeRoom returns the changes that a report has room for.
+func takeRoom(changes []control.TypeChange, room *int) (listed []control.TypeChange) {
+	for _, change := range changes {
+		if size := len(change.Column) + len(change.To) + entryBytes; size <= *room {
+			listed, *room = append(listed, change), *room-size
+		}
+	}
+	return listed
 }

@@ -132,7 +132,7 @@ func (p *pathNode) project(tree *decode.Tree, dst, src *decode.Value, whole bool
 		return
 	}
 	if !src.IsContainer() {
-		dst.Withheld = src.Kind != decode.Null && p.excludesAny()
+		dst.Withheld = (src.Kind == decode.Text || src.Kind == decode.Bytes) && p.excludesAny()
 		return
 	}
 	dst.Withheld = src.Kind == decode.Object && !p.isMap && p.inMap().excludesAny()
@@ -157,7 +157,10 @@ func (p *pathNode) projectMembers(tree *decode.Tree, dst, src *decode.Value, who
 				inner.project(tree, tree.Add(pair, ""), member.First.Next, whole)
 			}
 		case src.Kind == decode.List:
-			p.inList().project(tree, tree.Add(dst, ""), member, whole)
+			element := tree.Add(dst, "")
+			p.inList().project(tree, element, member, whole)
+			// The list may be a key and its value.
+			element.Withheld = element.Withheld || !member.IsContainer() && p.inList().excludesAny()
 		case src.Kind == decode.Object:
 			if inner := p.member(member.Name); p.keeps(inner, whole) {
 				inner.project(tree, tree.Add(dst, inner.nameFor(member.Name)), member, whole)

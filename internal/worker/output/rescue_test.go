@@ -257,10 +257,13 @@ func TestRescuedValuesHoldNothingThatIsLeftOut(t *testing.T) {
 		`{"user":[{"id":3,"SSN":"CANARY"}]}`,
 		`{"user":"{\"ssn\":\"CANARY\"}"}`,
 		`{"user":[["ssn","CANARY"]],"m":{"u1":{"ssn":"CANARY"}}}`,
+		`{"user":[["ssn",123456789]]}`,
+		`{"user":42}`,
 	)
 	r.expect("{user:{id:long} n:long m:long "+rescuedOutline+"}", "",
 		row{"_rescued": rescued("n", `{"id":2}`)}, row{"_rescued": rescued("user", `[{"id":3}]`)},
-		row{"_rescued": rescued("user", "null")}, row{"_rescued": rescued("user", "[[null,null]]", "m", "null")})
+		row{"_rescued": rescued("user", "null")}, row{"_rescued": rescued("user", "[[null,null]]", "m", "null")},
+		row{"_rescued": rescued("user", "[[null,null]]")}, row{"_rescued": rescued("user", "42")})
 }
 
 func TestRescuedTextIsBounded(t *testing.T) {
@@ -293,6 +296,30 @@ func TestNumbersRaiseWidenings(t *testing.T) {
 		r.write(`{` + value + `}`)
 		equal(t, value, r.flush().Widenings[events], want)
 	}
+}
+
+func TestOneRecordMayWidenAllItsColumns(t *testing.T) {
+	gauges := func(value string) string {
+		var members []string
+		for i := range 300 {
+			members = append(members, fmt.Sprintf(`"gauge%d":%s`, i, value))
+		}
+		return "{" + strings.Join(members, ",") + "}"
+	}
+	r := newRig(t)
+	r.write(gauges("0"))
+	r.write(gauges("0.5"))
+	equal(t, "widenings", len(r.flush().Widenings[events]), 300)
+}
+
+func TestNoRecordWaitsForAWideningThatACoordinatorWouldDrop(t *testing.T) {
+	deep := func(value string) string {
+		return strings.Repeat(`{"`+strings.Repeat("z", 250)+`":`, 17) + value + strings.Repeat("}", 17)
+	}
+	r := newRig(t, stopping)
+	r.write(deep("1"))
+	_, err := sink.Write(t.Context(), r, r.batch(deep("1.5")))
+	wantError(t, err, pipeline.ErrStop, "does not fit")
 }
 
 func TestARefusedWideningIsNotRaisedAgain(t *testing.T) {
