@@ -14,6 +14,16 @@ type AvroField struct {
 	AsBranch []string
 }
 
+// IsUnion reports whether a [Value.Type] is the struct that stands for an Avro union.
+func IsUnion(typ iceberg.Type) bool {
+	branches, ok := typ.(*iceberg.StructType)
+	if !ok || len(branches.FieldList) == 0 {
+		return false
+	}
+	first, ok := branches.FieldList[0].InitialDefault.(*AvroField)
+	return ok && first.IsBranch
+}
+
 // NoteField ties a member of a model to its field, if that is an Avro field. The tie survives [Value.Become].
 func (t *Tree) NoteField(member *Value, field iceberg.NestedField) {
 	if described, ok := field.InitialDefault.(*AvroField); ok {

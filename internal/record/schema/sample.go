@@ -65,6 +65,8 @@ type Sample struct {
 	Kinds Kinds
 	// Type is the type that a hint or a writer schema declares, or nil. Of a nested type, only the kind counts.
 	Type iceberg.Type
+	// Union says that Type is the struct of an Avro union.
+	Union bool
 	// Widens says that the column exists, but needs to be widened to Type or to be given a Measure.
 	Widens bool
 	// Optional says that the column exists and is required, and needs to take NULL.

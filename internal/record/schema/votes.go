@@ -24,6 +24,8 @@ type votes struct {
 	key, element *votes
 	// declared suits all the declared types. It needs no majority.
 	declared iceberg.Type
+	// union is the [Sample.Union] of the declared types.
+	union    bool
 	optional bool
 	// fromSchema says that a writer schema gave a type, and numbers counts the records that have only numbers here.
 	fromSchema bool
@@ -33,7 +35,10 @@ type votes struct {
 }
 
 func (v *votes) add(sample *Sample) {
-	v.records++
+	if v.declared != nil && sample.Type != nil && v.union != sample.Union {
+		return // The first form makes the column, and the other is fitted to it as it would be in a later batch.
+	}
+	v.records, v.union = v.records+1, v.union || sample.Union
 	v.addMeasure(sample.Measure)
 	v.fromSchema = v.fromSchema || sample.fromSchema
 	if sample.Kinds&numeric != 0 {

@@ -42,7 +42,7 @@ func (p *Plan) infer(v *decode.Value, hint *schema.Hint) *schema.Sample {
 		return p.withMeasure(&schema.Sample{Kinds: kindsOf(v)}, v, hint)
 	}
 	if sample != nil {
-		sample.Type = v.Type
+		sample.Type, sample.Union = v.Type, decode.IsUnion(v.Type)
 	}
 	return sample
 }

@@ -112,6 +112,16 @@ func TestAnAvroFieldMayBecomeOrStopBeingAUnion(t *testing.T) {
 	for _, c := range []struct{ first, second, records, column, values string }{
 		{`["null","int"]`, `["null","int","string"]`, "0:11 | 1:12 1:0 1:13", "int", "1 2 <nil> 3"},
 		{`"int"`, `["string","long"]`, "0:1 | 1:12 1:13", "long", "1 2 3"},
+		{`"int"`, `["int","long"]`, "0:1 1:02 1:13", "int", "1 2 3"},
+		{`"int"`, `["int","string"]`, "1:11x 0:1", "{int:int string:string}", "[string:x] [int:1]"},
+		{
+			card, `[` + card + `,` + bank + `]`, "0:1 1:02 1:13", "{n:int Bank:{iban:int}}",
+			"[n:1] [n:2] [Bank:[iban:3]]",
+		},
+		{
+			card, `[` + card + `,` + bank + `]`, "1:02 0:1", "{Card:{n:int} Bank:{iban:int}}",
+			"[Card:[n:2]] [Card:[n:1]]",
+		},
 		{`"string"`, `["string",` + card + `]`, "0:1x | 1:01y 1:12", "string", `x y {"n":2}`},
 		{
 			card, `["null",` + card + `,` + bank + `,"string"]`, "0:1 | 1:12 1:23 1:31x 1:14 0:5",

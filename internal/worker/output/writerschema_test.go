@@ -106,7 +106,6 @@ func TestANewColumnSuitsAllTheSchemasOfItsBatch(t *testing.T) {
 		{`"int"`, decimal(6, 2), "\x02", digits, "decimal(12, 2)", "100e-2 12345e-2"},
 		{`"int"`, `"float"`, "\x02", "\x00\x00\xc0\x3f", "double", "1 1.5"},
 		{`"int"`, `"string"`, "\x02", avroText("1e3"), "string", "1 1e3"},
-		{`["int","boolean"]`, `"int"`, "\x00\x02", "\x04", "string", "1 2"},
 		{
 			`{"type":"int","logicalType":"date"}`, `{"type":"long","logicalType":"local-timestamp-micros"}`, "\x00",
 			"\x02", "timestamp", "0 us 1 us",
