@@ -157,7 +157,7 @@ func (t *Table) bind(to Shape, frozen bool) error {
 		Cells: max(int(t.limits.RecordSize/2), 1<<16),
 	}
 	if t.shaping != nil {
-		t.shaping.NoteTable(to.Schema, frozen)
+		t.shaping.NoteTable(to.Schema, to.Former, frozen)
 	}
 	t.aliases, t.spare, t.overflowing = nil, nil, nil
 	if t.byNumber {

@@ -70,7 +70,7 @@ func (k keyedTable) reader(t testing.TB) func(key, value string) (Change, *colum
 	plan := NewPlan(base, decode.Options{Depth: 20, Cells: 1000, Reserved: tablefmt.OriginColumn, Frozen: k.frozen})
 	decoder, tree := &json.Decoder{}, decode.NewTree(20, 1<<20)
 	rules := NewRules(k.Pipeline, decoder)
-	rules.NoteTable(table.Schema, k.frozen)
+	rules.NoteTable(table.Schema, table.Former, k.frozen)
 	return func(key, value string) (Change, *column.RecordError) {
 		tree.Reset()
 		record := Record{Topic: []byte("shop")}

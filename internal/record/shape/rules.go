@@ -109,10 +109,13 @@ func NewRules(settings spec.Pipeline, keyParser decode.Decoder) *Rules {
 	return r
 }
 
-// NoteTable tells the rules which of the table's columns are maps, and whether the table can get new columns.
-func (r *Rules) NoteTable(schema *iceberg.Schema, frozen bool) {
+// NoteTable tells the rules which of the table's columns are maps, and whether the table can get new columns. A map
+// of a former schema counts too, or a retype to a variant or a string would end the exclusions in its values.
+func (r *Rules) NoteTable(schema *iceberg.Schema, former []*iceberg.Schema, frozen bool) {
 	r.table, r.listsUnchanged = schema, r.debezium && r.canListUnchanged(schema, frozen)
-	r.paths.markMaps(&iceberg.StructType{FieldList: schema.Fields()})
+	for _, each := range append(slices.Clip(former), schema) {
+		r.paths.markMaps(&iceberg.StructType{FieldList: each.Fields()})
+	}
 	if r.mirror && r.key == nil {
 		r.knownKey = nil
 		for _, id := range schema.IdentifierFieldIDs {
