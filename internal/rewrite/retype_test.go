@@ -125,7 +125,7 @@ func TestValuesGoIntoAVariantAndComeOutAgain(t *testing.T) {
 		value, want any
 	}{
 		{"string", "list<long>", "[1, 2]", []any{int64(1), int64(2)}},
-		{"string", "string", `{"b": 1.50, "a": "x"}`, `{"a":"x","b":1.50}`},
+		{"string", "string", `{"b": 1.50, "a": "x"}`, `{"a":"x","b":1.5}`},
 		{"string", "string", `{"a":1,"a":2}`, `{"a":1,"a":2}`},
 		{"string", "string", "007", "007"},
 		{"struct<a: timestamptz>", "string", row{3: int64(1)}, `{"a":"1970-01-01T00:00:00.000001Z"}`},

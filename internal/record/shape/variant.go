@@ -3,6 +3,7 @@ package shape
 import (
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
+	"github.com/icefence/icefence/internal/record/decode/json"
 	"github.com/icefence/icefence/internal/record/variant"
 )
 
@@ -12,10 +13,23 @@ func (p *Plan) variant(f *field, rep int16, v *decode.Value) {
 		return
 	}
 	p.builder.Reset()
-	if p.variantValue(v) {
+	if p.variantFromText(v) || p.variantValue(v) {
 		metadata, value := p.builder.Finish()
 		p.rows.AppendVariant(f.Node, rep, metadata, value)
 	}
+}
+
+// variantFromText adds the object or array that a string spells, if its source had no other way to hold one: a schema's
+// string, Debezium's jsonb, or a string column in a retype. A string in plain JSON was meant as a string.
+func (p *Plan) variantFromText(v *decode.Value) bool {
+	if v.Kind != decode.Text || !v.Declared && !p.Schemaless.active {
+		return false
+	}
+	ok := json.BuildContainer(&p.builder, v.Bytes, decode.DepthCeiling)
+	if !ok {
+		p.builder.Reset()
+	}
+	return ok
 }
 
 func (p *Plan) variantValue(v *decode.Value) bool {

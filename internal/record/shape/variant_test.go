@@ -29,7 +29,10 @@ func TestAVariantKeepsTheTypesThatSparkReads(t *testing.T) {
 		{decode.Value{Kind: decode.Decimal, Bytes: []byte{1}, Scale: -2}, variant.Int8, `100`},
 		{decode.Value{Kind: decode.Text, Bytes: []byte("7"), Declared: true}, variant.String, `"7"`},
 		{decode.Value{Kind: decode.Bytes, Bytes: []byte{0xff}}, variant.Binary, `"/w=="`},
-		{decode.Value{Kind: decode.UUID, Bytes: make([]byte, 16)}, variant.UUID, `"00000000-0000-0000-0000-000000000000"`},
+		{
+			decode.Value{Kind: decode.UUID, Bytes: make([]byte, 16)}, variant.UUID,
+			`"00000000-0000-0000-0000-000000000000"`,
+		},
 		{decode.Value{Kind: decode.Date, Num: -1}, variant.Date, `"1969-12-31"`},
 		{decode.Value{Kind: decode.Date, Num: infiniteDays}, variant.String, `"infinity"`},
 		{decode.Value{Kind: decode.Time, Num: 61}, variant.String, `"00:01:01"`},

@@ -170,11 +170,6 @@ func (w *writer) try(to *target, rep int16, v *decode.Value, stored bool) (ok bo
 }
 
 func (w *writer) primitive(to *column.Node, rep int16, v *decode.Value, stored bool) bool {
-	if to.Kind == column.Variant && v.Declared {
-		if parsed := w.containerIn(v); parsed != nil && w.plan.AppendLeaf(w.rows, to, rep, parsed) {
-			return true
-		}
-	}
 	if !w.plan.AppendLeaf(w.rows, to, rep, v) {
 		return false
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
@@ -14,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/record/variant"
 )
 
 // row is a struct without its NULL fields. Lists and maps are []any, and primitives are text.
@@ -72,6 +74,12 @@ func valueAt(values arrow.Array, i int) any {
 		return nil
 	}
 	switch values := values.(type) {
+	case *extensions.VariantArray:
+		text, err := variant.AppendJSONAt(nil, values, i)
+		if err != nil {
+			return err
+		}
+		return string(text)
 	case *array.Struct:
 		fields := row{}
 		for f, field := range values.DataType().(*arrow.StructType).Fields() {

@@ -2,13 +2,14 @@ package json
 
 import (
 	"github.com/icefence/icefence/internal/record/decode"
+	"github.com/icefence/icefence/internal/record/variant"
 )
 
 // variant appends the value that begins at start to a variant column.
 func (p *Plan) variant(f *field, rep int16, start int) bool {
 	p.pos = start
 	p.builder.Reset()
-	if !p.variantValue() {
+	if !p.variantValue(&p.builder) {
 		return false
 	}
 	metadata, value := p.builder.Finish()
@@ -16,79 +17,86 @@ func (p *Plan) variant(f *field, rep int16, start int) bool {
 	return true
 }
 
-func (p *Plan) variantValue() bool {
-	b := &p.builder
-	switch p.peek() {
+// BuildContainer adds the object or array whose JSON text is given. If the text is anything else, or has a key twice,
+// it reports false, and the builder must be reset.
+func BuildContainer(b *variant.Builder, text []byte, maxDepth int) bool {
+	s := scanner{data: text, maxDepth: maxDepth}
+	first := s.peek()
+	return (first == '{' || first == '[') && s.variantValue(b) && s.atEnd()
+}
+
+func (s *scanner) variantValue(b *variant.Builder) bool {
+	switch s.peek() {
 	case '"':
-		if n := b.PlainText(p.data[p.pos+1:]); n > 0 {
-			p.pos += 1 + n
+		if n := b.PlainText(s.data[s.pos+1:]); n > 0 {
+			s.pos += 1 + n
 			return true
 		}
-		text, ok := p.text()
+		text, ok := s.text()
 		b.Text(text)
 		return ok
 	case '{':
-		return p.variantObject()
+		return s.variantObject(b)
 	case '[':
-		return p.variantArray()
+		return s.variantArray(b)
 	case 'n':
 		b.Null()
-		return p.literal("null")
+		return s.literal("null")
 	case 't', 'f':
-		value, ok := p.boolean()
+		value, ok := s.boolean()
 		b.Bool(value)
 		return ok
 	}
-	if n := b.ShortNumber(p.data[p.pos:]); n > 0 {
-		p.pos += n
+	if n := b.ShortNumber(s.data[s.pos:]); n > 0 {
+		s.pos += n
 		return true
 	}
-	if text, ok := p.number(); ok {
+	if text, ok := s.number(); ok {
 		b.Number(text)
 		return true
 	}
-	value, ok := p.notFinite()
+	value, ok := s.notFinite()
 	b.Double(value)
 	return ok
 }
 
-func (p *Plan) variantObject() bool {
-	mark := p.builder.Open()
-	more, ok := p.enter('}')
+func (s *scanner) variantObject(b *variant.Builder) bool {
+	mark := b.Open()
+	more, ok := s.enter('}')
 	for more {
-		p.peek()
-		if n := p.builder.ExpectedKey(p.data[p.pos:]); n > 0 {
-			p.pos += n
-		} else if key, ok := p.key(); ok {
-			p.builder.Key(key)
+		s.peek()
+		if n := b.ExpectedKey(s.data[s.pos:]); n > 0 {
+			s.pos += n
+		} else if key, ok := s.key(); ok {
+			b.Key(key)
 		} else {
 			return false
 		}
-		if !p.variantValue() {
+		if !s.variantValue(b) {
 			return false
 		}
-		if p.pos < len(p.data) && p.data[p.pos] == ',' {
-			p.pos++
+		if s.pos < len(s.data) && s.data[s.pos] == ',' {
+			s.pos++
 		} else {
-			more, ok = p.next('}')
+			more, ok = s.next('}')
 		}
 	}
 	if !ok {
 		return false
 	}
-	repeated, ok := p.builder.CloseObject(mark)
-	return ok || p.fail(decode.DuplicateKey(string(repeated)))
+	repeated, ok := b.CloseObject(mark)
+	return ok || s.fail(decode.DuplicateKey(string(repeated)))
 }
 
-func (p *Plan) variantArray() bool {
-	mark := p.builder.Open()
-	more, ok := p.enter(']')
-	for ; more; more, ok = p.next(']') {
-		p.builder.Element()
-		if !p.variantValue() {
+func (s *scanner) variantArray(b *variant.Builder) bool {
+	mark := b.Open()
+	more, ok := s.enter(']')
+	for ; more; more, ok = s.next(']') {
+		b.Element()
+		if !s.variantValue(b) {
 			return false
 		}
 	}
-	p.builder.CloseArray(mark)
+	b.CloseArray(mark)
 	return ok
 }

@@ -31,7 +31,7 @@ var wellKnownTypes = map[protoreflect.FullName]*wellKnown{
 	"google.protobuf.BytesValue":  {typed.Binary, unwrap},
 	"google.protobuf.Struct":      {typed.String, unwrap},
 	"google.protobuf.ListValue":   {typed.String, unwrap},
-	"google.protobuf.Value":       {typed.String, unwrap},
+	"google.protobuf.Value":       {typed.String, unwrapValue},
 	"google.protobuf.Timestamp":   {typed.TimestampTz(column.Nanos), toTimestamp},
 	"google.type.Date":            {typed.Date, toDate},
 	"google.type.TimeOfDay":       {typed.Time(column.Nanos), toTime},
@@ -45,6 +45,13 @@ func unwrap(_ *decode.Tree, v *decode.Value) *column.RecordError {
 		v.Become(v.First)
 	}
 	return nil
+}
+
+// unwrapValue gives a string that no schema has declared, since the message could have held any JSON value.
+func unwrapValue(tree *decode.Tree, v *decode.Value) *column.RecordError {
+	recordErr := unwrap(tree, v)
+	v.Declared = v.Declared && v.Kind != decode.Text
+	return recordErr
 }
 
 // numbers returns the first members of an Object. A registry may hold any definition under a well-known name.
