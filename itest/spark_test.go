@@ -102,6 +102,7 @@ func TestSpark(t *testing.T) {
 	t.Run("reads every type and prunes on every transform", sparkReadsAndPrunes)
 	t.Run("reads every type that a writer schema gives a new column", sparkReadsEveryTypeThatASchemaGives)
 	t.Run("reads variants back equal", sparkReadsVariants)
+	t.Run("reads variants of a table that it writes too", sparkSharesAVariantColumn)
 	t.Run("changes a table that the sink writes and compacts", sparkChangesATableBesideTheSink)
 	t.Run("deletes and updates rows, which verify and replay respect", sparkDeletesAndUpdates)
 	t.Run("reads a retyped table, as do DuckDB and PyIceberg", threeEnginesReadARetypedTable)

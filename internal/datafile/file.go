@@ -237,9 +237,12 @@ func (f *File) Finish() (described control.File, err error) {
 		Content: "data", SchemaID: f.Format.Layout.Schema.ID, Rows: f.rows, Bytes: f.Size(), SplitOffsets: f.splits,
 	}
 	for i, node := range f.Format.Layout.Leaves {
-		if mode := f.Format.Metrics[i]; mode.Counts {
+		switch mode, plan := f.Format.Metrics[i], f.variants[node]; {
+		case plan != nil && plan.Shreds() && node.Rep == 0:
+			described.Columns = append(described.Columns, f.columns[i].describeShredded(node))
+		case mode.Counts:
 			described.Columns = append(described.Columns, f.columns[i].describe(node, mode))
-		} else if mode.Size {
+		case mode.Size:
 			size := control.ColumnStats{FieldID: node.ID, Bytes: f.columns[i].bytes}
 			described.Columns = append(described.Columns, size)
 		}

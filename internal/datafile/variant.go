@@ -1,8 +1,11 @@
 package datafile
 
 import (
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/datafile/shred"
 	"github.com/icefence/icefence/internal/record/column"
+	"github.com/icefence/icefence/internal/record/variant"
+	"github.com/icefence/icefence/internal/writeprops"
 )
 
 // shredStepBytes is how much of a variant column is shredded at once, which bounds the memory that shredding takes.
@@ -52,6 +55,14 @@ func (e *encoder) addVariants(parts []chunk, plan *shred.Plan, growth float64) (
 		}
 	}
 	return whole, nil
+}
+
+// describeShredded gives a variant bounds that name no path, whatever its metrics mode. Spark with Iceberg 1.12 takes a
+// variant without bounds to be unshredded, and reads it in a way that fails on typed columns.
+func (s *statistics) describeShredded(node *column.Node) control.ColumnStats {
+	stats := s.describe(node, writeprops.MetricsMode{Counts: true})
+	stats.Lower, stats.Upper = []byte(variant.EmptyObject), []byte(variant.EmptyObject)
+	return stats
 }
 
 func rowsOf(leaves []column.Leaf) (rows int) {

@@ -205,7 +205,8 @@ func randomShape(random *rand.Rand, depth int) func() string {
 	default:
 		choices := [][]string{
 			{"true", "false"}, {"0", "-129", "70000", "9223372036854775807"}, {"19.99", "20", "-5.5", "0.001"},
-			{"0.12345678901234567", "-123456.5", "18446744073709551615"}, {`""`, `"é"`, `"` + strings.Repeat("x", 70) + `"`},
+			{"0.12345678901234567", "-123456.5", "18446744073709551615"},
+			{`""`, `"é"`, `"` + strings.Repeat("x", 70) + `"`},
 		}[choice]
 		usual = func() string { return pick(random, choices...) }
 	}
@@ -242,7 +243,7 @@ func TestVariantsReadBackEqual(t *testing.T) {
 		for i, stats := range described.Columns {
 			assertSameVariants(t, fmt.Sprint("with seed ", seed, ", arrow-go"), byArrow[i], sent[i])
 			assertSameVariants(t, fmt.Sprint("with seed ", seed, ", scan"), variantsOf(leaves[i]), sent[i])
-			if stats.Lower != nil || stats.Upper != nil || stats.Bytes == 0 || leaves[i].Rows() != len(records) ||
+			if stats.Bytes == 0 || leaves[i].Rows() != len(records) ||
 				*stats.Values != int64(len(leaves[i].Defs)) || *stats.Values-*stats.Nulls != int64(len(sent[i])) {
 				t.Errorf("seed %d: %d variants have the statistics %+v", seed, len(sent[i]), stats)
 			}
@@ -276,7 +277,8 @@ func TestFrequentFieldsOfASteadyTypeAreShredded(t *testing.T) {
 		}
 		// Two shapes take turns, and each has a field that the other lacks.
 		records = append(records, fmt.Sprintf(
-			`{"v":{"id":%d,"price":%s,"geo":{"lat":12.345678901234567891},"tags":["a","b"],"mixed":%s,"u%[1]d":1,%[4]s}}`,
+			`{"v":{"id":%d,"price":%s,"geo":{"lat":12.345678901234567891},"tags":["a","b"],`+
+				`"mixed":%s,"u%[1]d":1,%[4]s}}`,
 			n, price, []string{"1", `"x"`, "true"}[n%3], []string{`"even":true`, `"odd":"x"`}[n%2]))
 	}
 	data, _ := writeVariants(t, nil, 1000, records...)
@@ -290,6 +292,23 @@ func TestFrequentFieldsOfASteadyTypeAreShredded(t *testing.T) {
 	data, _ = writeVariants(t, map[string]string{writeprops.ShredKey: "false"}, 10, records[:10]...)
 	if got := typedColumns(data); got != nil {
 		t.Errorf("with shredding off, the typed columns are %q", got)
+	}
+}
+
+// Spark tells a shredded variant by its bounds. They name no path, so that no filter can skip the file by them.
+func TestOnlyAShreddedVariantHasBounds(t *testing.T) {
+	const record = `{"v":{"a":1},"l":[{"a":1}]}`
+	for _, mode := range []string{"full", "none"} {
+		_, described := writeVariants(t, map[string]string{writeprops.MetricsDefaultKey: mode}, 1, record)
+		for _, bound := range [][]byte{described.Columns[0].Lower, described.Columns[0].Upper} {
+			if value := must(arrowvariant.New(bound[:3], bound[3:])); fmt.Sprint(exactOf(value)) != "map[]" {
+				t.Errorf("with metrics %s, a bound is %x", mode, bound)
+			}
+		}
+	}
+	_, described := writeVariants(t, map[string]string{writeprops.ShredKey: "false"}, 1, record)
+	if stats := described.Columns[0]; stats.Lower != nil || stats.Upper != nil {
+		t.Errorf("an unshredded variant has the statistics %+v", stats)
 	}
 }
 
@@ -341,9 +360,8 @@ func TestScanReadsTheShreddingOfAnotherWriter(t *testing.T) {
 	values.AppendNull()
 	values.Append(must(arrowvariant.ParseJSON(`{"small":"x"}`, false)))
 	values.Append(must(arrowvariant.ParseJSON(`[1]`, false)))
-	schema := arrow.NewSchema([]arrow.Field{
-		{Name: "v", Type: shredded, Nullable: true, Metadata: arrow.MetadataFrom(map[string]string{"PARQUET:field_id": "1"})},
-	}, nil)
+	id := arrow.MetadataFrom(map[string]string{"PARQUET:field_id": "1"})
+	schema := arrow.NewSchema([]arrow.Field{{Name: "v", Type: shredded, Nullable: true, Metadata: id}}, nil)
 	var out bytes.Buffer
 	writer := must(pqarrow.NewFileWriter(schema, &out, nil, pqarrow.DefaultWriterProps()))
 	must(0, writer.Write(array.NewRecordBatch(schema, []arrow.Array{values.NewArray()}, 4)))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/catalog/snapshot"
+	"github.com/icefence/icefence/internal/record/variant"
 )
 
 const maxDecimalBytes = 16
@@ -102,6 +103,9 @@ func (l *layout) checkBounds(columns []control.ColumnStats) error {
 			} else if !found {
 				return fmt.Errorf("it has a bound for field %d, which schema %d does not have",
 					column.FieldID, l.schema.ID)
+			}
+			if typ == (iceberg.VariantType{}) && string(bound) == variant.EmptyObject {
+				continue
 			}
 			if _, err := iceberg.LiteralFromBytes(typ, bound); err != nil {
 				return fmt.Errorf("its bound for field %d is no %s: %w", column.FieldID, typ, err)

@@ -321,7 +321,8 @@ func (r *variantReader) addPrimitive(s *slot, value column.Value) error {
 	case variant.Float:
 		b.Float(float32(math.Float64frombits(uint64(value.Num))))
 	case variant.Decimal16:
-		unscaled := decimal128.New(int64(binary.BigEndian.Uint64(value.Bytes)), binary.BigEndian.Uint64(value.Bytes[8:]))
+		high, low := binary.BigEndian.Uint64(value.Bytes), binary.BigEndian.Uint64(value.Bytes[8:])
+		unscaled := decimal128.New(int64(high), low)
 		if !variant.Fits(unscaled, variant.MaxDigits) {
 			return errInexact
 		}

@@ -193,17 +193,21 @@ func (s *sample) steadyKind(p *place) column.Kind {
 	return column.Unsupported
 }
 
-// steadyKeys returns, in order, the keys of an object that may name a column. Some readers ignore case in names.
+// steadyKeys returns, in order, the keys of an object that may name a column. Some readers ignore case in names, so of
+// the keys that differ only in case it takes the most frequent.
 func (s *sample) steadyKeys(object *place) []string {
-	taken := map[string]bool{}
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(object.fields)), func(key string) bool {
-		if s.steadyKind(object.fields[key]) == column.Unsupported || key == "" || len(key) > maxKeyBytes ||
-			strings.ContainsFunc(key, unicode.IsControl) || taken[column.Fold(key)] {
-			return true
+	byFolded := map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(object.fields)) {
+		field := object.fields[key]
+		if s.steadyKind(field) == column.Unsupported || key == "" || len(key) > maxKeyBytes ||
+			strings.ContainsFunc(key, unicode.IsControl) {
+			continue
 		}
-		taken[column.Fold(key)] = true
-		return false
-	})
+		if rival, taken := byFolded[column.Fold(key)]; !taken || field.values > object.fields[rival].values {
+			byFolded[column.Fold(key)] = key
+		}
+	}
+	return slices.Sorted(maps.Values(byFolded))
 }
 
 // primitives appends the places at or under p that could have a typed column.

@@ -49,6 +49,9 @@ func NewPlan(node *column.Node, leaves []column.Leaf) (*Plan, error) {
 	return &Plan{Parts: parts, column: node, root: newSlot(parts.Root)}, nil
 }
 
+// Shreds reports whether the variant has any typed column.
+func (p *Plan) Shreds() bool { return p.root.typed != nil }
+
 func newSlot(group *column.Node) slot {
 	s := slot{key: group.Name, value: group.Field(Value), typed: group.Field(TypedValue)}
 	if s.typed != nil {

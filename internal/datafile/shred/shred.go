@@ -269,7 +269,8 @@ func (s *Shredder) addArrays(to *slot, e *entries, encoded *encodedPart) {
 
 func (s *Shredder) addObjects(to *slot, e *entries, encoded *encodedPart) {
 	n := len(e.defs)
-	inner, starts := entries{defs: s.levels.take(n), reps: e.reps, metadata: e.metadata}, s.indexes.take(n*len(to.inner))
+	inner := entries{defs: s.levels.take(n), reps: e.reps, metadata: e.metadata}
+	starts := s.indexes.take(n * len(to.inner))
 	copy(inner.defs, e.defs)
 	var last variant.Members
 	lastMetadata := int32(-1)

@@ -57,6 +57,9 @@ const (
 	MaxDigits = 38
 )
 
+// EmptyObject is the stored form of {}.
+const EmptyObject = "\x01\x00\x00" + "\x02\x00\x00"
+
 // widths has the bytes that follow each primitive's first byte. For Binary and String, those hold the length of more.
 var widths = [...]int{
 	Int8: 1, Int16: 2, Int32: 4, Int64: 8, Double: 8, Decimal4: 5, Decimal8: 9, Decimal16: 17, Date: 4, TimestampTz: 8,
