@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -33,7 +34,8 @@ func (g *testGroup) previewOf(records ...string) (shown previewed) {
 
 func TestPreviewWarnsOfExactlyThePathsThatMatchNothing(t *testing.T) {
 	const record = `{"type":"a","userId":7,"user":{"email":"x","name":null},"items":[{"price":1}],` +
-		`"http.method":"GET","attrs":{"k1":{"secret":1,"n":2}},"by_user":{"ada":1}}`
+		`"http.method":"GET","attrs":{"k1":{"secret":1,"n":2}},"by_user":{"ada":1},` +
+		`"by_day":{"2026-01-02":{"token":1,"n":2}}}`
 	g := newTestGroup(t, 1)
 	// want gives each warning's suggestion.
 	for settings, want := range map[string]map[string]string{
@@ -56,6 +58,9 @@ func TestPreviewWarnsOfExactlyThePathsThatMatchNothing(t *testing.T) {
 		"columns: {copy: {value.typo: a, key.id: b, headers.h: c}}\nkey-format: json": {
 			"value.typo": "value.type", "key.id": "", "headers.h": "",
 		},
+		"columns: {exclude: [by_day.value.token, by_day.value.other]}": {"by_day.value.other": ""},
+		"properties: {format-version: '3'}\n" +
+			"columns: {types: {user: variant, user.email: string}, exclude: [user.name]}": {"user.email": ""},
 		"drop-if: has(value.userid)": {"value.userid": "value.userId"},
 	} {
 		g.settings = "topic: in\ntable: db.t\n" + settings + "\n"
@@ -140,6 +145,14 @@ func TestCheckAndPreviewSayWhatATableOverrules(t *testing.T) {
 		if count := strings.Count(strings.ToLower(text), "warn"); count != 9 || strings.Contains(text, "hidden") {
 			t.Errorf("%d warnings:\n%s", count, text)
 		}
+	}
+
+	// The printed command works as it stands, and ends its warning.
+	command := regexp.MustCompile(`icefence (retype .*tags.element.*)`).FindStringSubmatch(g.cli(0, "check"))
+	var stdout lockedBuffer
+	if execute(g.Context(), strings.Fields(command[1]+" --yes"), nil, nil, &stdout, &stdout) != 0 ||
+		strings.Contains(g.cli(0, "check"), "tags.element") {
+		t.Errorf("%s gives:\n%s", command[0], &stdout)
 	}
 
 	// A coordinator may have no right to read the topic. The table's columns still give the typo away.

@@ -135,6 +135,7 @@ func (a *app) preview(ctx context.Context, options previewOptions) error {
 		DeadLetters: append([]*letters.Group{}, result.DeadLetters...),
 	}
 	shown.Notes = preview.DebeziumNotes(cfg, records)
+	compared.Foreseen = result.Foreseen()
 	shown.Warnings, err = compare.Run(ctx, compared)
 	failure = cmp.Or(failure, err)
 	for _, table := range result.Tables {

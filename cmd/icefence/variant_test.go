@@ -88,13 +88,15 @@ func TestAVariantNeedsFormatVersion3(t *testing.T) {
 	g := newTestGroup(t, 1)
 	g.settings += variantHint
 	g.produceVariants(0, 3)
-	g.wantText(g.cli(1, "run", "--once"), `is a variant; set properties: {format-version: `)
+	const advice = `is a variant; set properties: {format-version: `
+	g.wantText(g.cli(0, "check"), "would stop their topic", advice)
+	g.wantText(g.cli(1, "run", "--once"), advice)
 	g.settings += "properties: {format-version: \"3\"}\n"
 	g.wantText(g.cli(0, "preview"), "variant", variantValues[2])
 }
 
 func TestAParquetArchiveShredsVariants(t *testing.T) {
-	g := newDefaultGroup(t, 1, "records: 3, encoding: parquet", variantHint)
+	g := newDefaultGroup(t, 1, "records: 3, encoding: parquet", "format: json\n"+variantHint)
 	g.produceVariants(0, 3)
 	g.cli(0, "run", "--once")
 	objects, err := filepath.Glob(filepath.Join(g.folder, "in", "0", "*.parquet"))

@@ -3,11 +3,15 @@ package check
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/icefence/icefence/internal/admin"
 	"github.com/icefence/icefence/internal/admin/compare"
 	"github.com/icefence/icefence/internal/admin/preview"
+	"github.com/icefence/icefence/internal/dest"
+	"github.com/icefence/icefence/internal/record/pipeline"
+	"github.com/icefence/icefence/internal/status"
 )
 
 const (
@@ -17,8 +21,8 @@ const (
 	compareTimeout              = time.Minute
 )
 
-// settings compares the pipelines with their tables and, if this role reads topics, with a sample. Nothing that it
-// finds keeps records from being committed.
+// settings compares the pipelines with their tables and, if this role reads topics, with a sample. It only warns,
+// since the sample may never be read by the group.
 func (c *checker) settings(ctx context.Context, flags string) (lines []Line) {
 	ctx, cancel := context.WithTimeout(ctx, compareTimeout)
 	defer cancel()
@@ -34,6 +38,17 @@ func (c *checker) settings(ctx context.Context, flags string) (lines []Line) {
 		sample := preview.Sample{Records: sampleRecords}
 		if in.Records, err = sample.FromTopics(reading, client, topics[:min(len(topics), sampleTopics)]); err != nil {
 			lines = append(lines, s.line(Warn, "cannot read a sample, so only the tables are compared: %v", err))
+		}
+	}
+	if len(in.Records) > 0 {
+		var existing dest.Tables
+		if c.Catalog != nil {
+			existing = c.Catalog.Tables()
+		}
+		result, err := preview.Run(ctx, c.Config, existing, in.Records)
+		in.Foreseen = result.Foreseen()
+		if errors.Is(err, pipeline.ErrStop) {
+			lines = append(lines, s.line(Warn, "the sampled records would stop their topic: %s", status.Public(err)))
 		}
 	}
 	warnings, err := compare.Run(ctx, in)

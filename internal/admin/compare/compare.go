@@ -43,6 +43,8 @@ type Input struct {
 	// Topics chooses the pipelines and tables. Records is a sample of some of them, and may be empty.
 	Topics  []string
 	Records []*kgo.Record
+	// Foreseen has the tables as the records would leave them, since a path leads otherwise into a map than a struct.
+	Foreseen []dest.Table
 	// Flags follows each command.
 	Flags string
 }
@@ -155,11 +157,14 @@ func (c *comparison) describe(ctx context.Context) error {
 }
 
 func (c *comparison) survey(ctx context.Context, names []string) error {
-	existing := map[string]*dest.Table{}
+	tables := map[string]*dest.Table{}
 	for _, t := range c.targets {
-		existing[t.settings.Table] = t.existing
+		tables[t.settings.Table] = t.existing
 	}
-	surveys, err := dryrun.Survey(ctx, c.Settings, names, existing, c.Records)
+	for i, table := range c.Foreseen {
+		tables[table.Name] = &c.Foreseen[i]
+	}
+	surveys, err := dryrun.Survey(ctx, c.Settings, names, tables, c.Records)
 	for _, survey := range surveys {
 		c.rules = append(c.rules, survey.Rules...)
 		for _, table := range survey.Tables {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apache/iceberg-go"
+
 	"github.com/icefence/icefence/internal/expr"
 	"github.com/icefence/icefence/internal/protocol/order"
 	"github.com/icefence/icefence/internal/record/column"
@@ -14,6 +16,7 @@ import (
 	"github.com/icefence/icefence/internal/record/shape"
 	"github.com/icefence/icefence/internal/record/spec"
 	"github.com/icefence/icefence/internal/tablefmt"
+	"github.com/icefence/icefence/internal/typename"
 )
 
 // The settings whose paths name a record's fields. The paths of all others name a row's columns.
@@ -105,7 +108,32 @@ func (e entry) matchesIn(t *target) bool {
 		top == tablefmt.OriginColumn && t.existing == nil && !e.namesField() {
 		return true
 	}
-	return e.matchesSample(t) || e.matchesColumn(t)
+	return e.matchesSample(t) && e.variantAround(t) == "" || e.matchesColumn(t)
+}
+
+// variantAround returns the variant that a column's path leads into, or "". The fields in there have no columns.
+func (e entry) variantAround(t *target) string {
+	if e.namesField() {
+		return ""
+	}
+	var variants []string
+	for path, hint := range order.Of(t.settings.Columns.Types) {
+		if typ, _ := typename.Parse(hint); typ == (iceberg.VariantType{}) {
+			variants = append(variants, path)
+		}
+	}
+	if t.existing != nil {
+		isVariant := func(node *column.Node) bool { return node.Kind == column.Variant }
+		for _, node := range outermost(withHints(t.existing, nil, nil), isVariant) {
+			variants = append(variants, node.Path)
+		}
+	}
+	for _, path := range variants {
+		if strings.HasPrefix(withoutSteps(e.path), withoutSteps(path)+".") {
+			return path
+		}
+	}
+	return ""
 }
 
 // matchesColumn shows that a path is right, although its field may be too rare for the sample.
@@ -180,8 +208,16 @@ func (e entry) warn(targets []*target) []Warning {
 	if near == "" {
 		near = nearest(e.path, order.Keys(known))
 	}
+	warning := Warning{Pipeline: settings.Name, Setting: e.setting, Entry: e.path}
+	if len(targets) == 1 && !settings.Archives() {
+		warning.Table = settings.Table
+	}
 	var nothing []string
-	switch {
+	switch around := e.variantAround(targets[0]); {
+	case around != "":
+		warning.Message = fmt.Sprintf("%s has %q, which is inside the variant %.200q and so is no column; "+
+			"give the field a column with columns.copy, and name that", e.setting, e.path, around)
+		return []Warning{warning}
 	case !sampled && (!exists || e.namesField() && near == ""):
 		return nil // A table does not show the fields that were kept out of it.
 	case e.setting == "partition-by" && exists:
@@ -192,14 +228,11 @@ func (e entry) warn(targets []*target) []Warning {
 	if exists {
 		nothing = append(nothing, "no column")
 	}
-	message := fmt.Sprintf("%s has %q, which matches %s", e.setting, e.path, strings.Join(nothing, " and "))
+	warning.Message = fmt.Sprintf("%s has %q, which matches %s", e.setting, e.path, strings.Join(nothing, " and "))
 	if e.setting == exclude {
-		message += ". That is a likely leak, since the field that it was meant for is stored"
+		warning.Message += ". That is a likely leak, since the field that it was meant for is stored"
 	}
-	warning := Warning{Pipeline: settings.Name, Setting: e.setting, Entry: e.path, Message: message + nextStep(near)}
-	if len(targets) == 1 && !settings.Archives() {
-		warning.Table = settings.Table
-	}
+	warning.Message += nextStep(near)
 	return []Warning{warning}
 }
 

@@ -33,6 +33,14 @@ type Result struct {
 	Dropped     int64
 }
 
+// Foreseen returns the tables as they would be afterwards.
+func (r Result) Foreseen() (tables []dest.Table) {
+	for _, table := range r.Tables {
+		tables = append(tables, table.Table)
+	}
+	return tables
+}
+
 // Table is a table as it would be afterwards, with only the new rows.
 type Table struct {
 	dest.Table
