@@ -107,7 +107,7 @@ func (a *app) retype(ctx context.Context, cfg *config.Config, flags retypeFlags,
 	return a.useCatalog(ctx, cfg, func(lake *catalog.Catalog) error {
 		table := cfg.Selection.Tables[0]
 		if flags.cancel {
-			return a.cancelRetype(ctx, cfg, lake, table, flags.dryRun)
+			return a.cancelRetype(ctx, cfg, lake, table, flags)
 		}
 		reading := a.progress("bytes read")
 		planner := retyping.Planner{Config: cfg, Catalog: lake, Table: table, Progress: reading.Update}
@@ -150,22 +150,24 @@ func (a *app) applyRetype(ctx context.Context, cfg *config.Config, lake *catalog
 }
 
 func (a *app) cancelRetype(
-	ctx context.Context, cfg *config.Config, lake *catalog.Catalog, table string, dryRun bool,
+	ctx context.Context, cfg *config.Config, lake *catalog.Catalog, table string, flags retypeFlags,
 ) error {
-	head, err := retyping.Running(ctx, lake, table)
+	head, err := retyping.Running(ctx, lake, table, flags.column)
 	if err != nil {
 		return err
 	}
 	outcome := "would be cancelled"
-	if !dryRun {
+	if !flags.dryRun {
+		progress, done := a.jobProgress("bytes rewritten")
 		outcome = "is cancelled, and the column is as it was"
 		err = a.useClient(ctx, cfg, func(client admin.Client) error {
-			return retyping.Cancel(ctx, client, lake, table, head)
+			return retyping.Cancel(ctx, client, lake, table, head, progress)
 		})
+		done()
 	}
 	if change := head.State.Job.Retype.Changes[0]; err == nil {
-		a.printResult(map[string]any{"cancelled": !dryRun, "table": table, "column": change.Column, "to": change.To},
-			"The retype of column %s of table %s to %s %s.", change.Column, table, change.To, outcome)
+		result := map[string]any{"cancelled": !flags.dryRun, "table": table, "column": change.Column, "to": change.To}
+		a.printResult(result, "The retype of column %s of table %s to %s %s.", change.Column, table, change.To, outcome)
 	}
 	return err
 }

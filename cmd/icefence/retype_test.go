@@ -155,6 +155,33 @@ func TestAKeyedTableIsRetypedAndThenUpdated(t *testing.T) {
 	}
 }
 
+func TestAMirrorsUpdatesAndDeletesFromBeforeARetypeApplyAfterIt(t *testing.T) {
+	g := newTestGroup(t, 1)
+	g.settings += "mirror: debezium\nkey: [n]\n"
+	change := func(op, before, after string) *kgo.Record {
+		return &kgo.Record{Topic: "in", Value: fmt.Appendf(nil,
+			`{"op":%q,"before":%s,"after":%s,"source":{"connector":"postgresql"}}`, op, before, after)}
+	}
+	insert := func(n int) *kgo.Record { return change("c", "null", fmt.Sprintf(`{"n":%d,"v":"%[1]d","w":0}`, n)) }
+	update := func(n int, more string) *kgo.Record {
+		return change("u", "null", fmt.Sprintf(`{"n":%d,"v":"__debezium_unavailable_value","w":1%s}`, n, more))
+	}
+	g.start("run", "--interval", "1h")
+	g.send(insert(1), insert(2), insert(3), insert(4), update(1, ""), change("d", `{"n":4}`, "null"))
+	g.cli(0, "commit", "--wait")
+	// The new column shows that the worker holds these records.
+	g.send(change("d", `{"n":3}`, "null"), insert(5), update(5, ""), update(2, `,"more":1`))
+	kafkatest.Eventually(t, "the worker adds a column", func() bool {
+		_, found := g.loaded().Schema().FindFieldByName("more")
+		return found
+	})
+	g.cli(0, vTo("long", "--yes")...)
+	g.cli(0, "commit", "--wait")
+	g.wantColumns([]string{"n", "v", "w"}, "1 1 1", "2 2 1", "5 5 1")
+	g.wantTwins(3, "utf8", "int64")
+	g.cli(0, "verify")
+}
+
 func TestARetypeMovesRescuedValuesAndLosesNone(t *testing.T) {
 	g := newTestGroup(t, 1)
 	g.produce(0, `{"n":0,"v":300}`, `{"n":1,"v":5000000000}`)
@@ -275,6 +302,17 @@ func TestARetypeAndItsCommandOutliveTheLeader(t *testing.T) {
 	g.wantTwins(3, "int64", "utf8")
 }
 
+func TestACancellationThatTheLeaderRefusesFails(t *testing.T) {
+	g := newTestGroup(t, 1)
+	ctx, interrupt := context.WithCancel(t.Context())
+	leader, _, wait := g.stalledRetype(ctx, "coordinator")
+	interrupt()
+	wait()
+	leader.stop()
+	g.start("coordinator", "--topic", "elsewhere", "--table", "db.other").awaitLog("became the leader", 1)
+	g.wantText(g.cli(1, "retype", "--table", "db.t", "--cancel"), "was not cancelled", "no topic to this table")
+}
+
 func TestAnInterruptedRetypeIsFollowedOrCancelled(t *testing.T) {
 	for _, then := range []string{"followed", "cancelled"} {
 		t.Run(then, func(t *testing.T) {
@@ -292,7 +330,8 @@ func TestAnInterruptedRetypeIsFollowedOrCancelled(t *testing.T) {
 				g.wantTwins(3, "int64", "utf8")
 				return
 			}
-			g.wantText(g.cli(0, "retype", "--table", "db.t", "--cancel"), "is cancelled")
+			g.wantText(g.cli(1, "retype", "--table", "db.t", "--cancel", "--column", "n"), "column v, not n")
+			g.wantText(g.cli(0, vTo("string", "--cancel")...), "is cancelled")
 			mend()
 			g.wantTwins(3, "int64")
 			g.wantText(g.cli(0, vTo("double")...), "long -> double")

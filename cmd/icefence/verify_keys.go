@@ -14,7 +14,7 @@ import (
 var keyLabels = map[keyfold.Class]string{
 	keyfold.Current:        "current: the row is the winning record's",
 	keyfold.Deleted:        "deleted: no row, as the winner is a delete or a truncate",
-	keyfold.RecordGone:     "unverifiable: Kafka no longer has the record that decides",
+	keyfold.RecordGone:     "unverifiable: the record that decides has left Kafka, or no longer fits the table",
 	keyfold.OrderDependent: "unverifiable: no record beats all others, so the order of reports decided",
 	keyfold.NoOrigin:       "unverifiable: the row names no offset of the table's topics",
 	keyfold.Edited:         "unverifiable: another engine deleted the row or changed its key",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/google/uuid"
 
@@ -51,24 +52,38 @@ func (p *Plan) Run(
 	return nil
 }
 
-// Running returns the head of a table that is being retyped.
-func Running(ctx context.Context, lake *catalog.Catalog, table string) (ledger.Head, error) {
+// Running returns the head of a table that is being retyped. If a column is given, it must be one that changes.
+func Running(ctx context.Context, lake *catalog.Catalog, table, column string) (ledger.Head, error) {
 	head, err := lake.Head(ctx, table)
-	if err == nil && (head.State.Job == nil || head.State.Job.Retype == nil) {
+	isNamed := func(change control.TypeChange) bool { return column == "" || change.Column == column }
+	switch job := head.State.Job; {
+	case err != nil:
+	case job == nil || job.Retype == nil:
 		err = fmt.Errorf("table %s has no retype under way", table)
+	case !slices.ContainsFunc(job.Retype.Changes, isNamed):
+		err = fmt.Errorf("table %s is retyping column %s, not %.200s; to end that retype, leave --column out",
+			table, job.Retype.Changes[0].Column, column)
 	}
 	return head, err
 }
 
 // Cancel ends the retype that [Running] found. The files that it has rewritten stay, and read as they did.
-func Cancel(ctx context.Context, client admin.Client, lake *catalog.Catalog, table string, head ledger.Head) error {
+func Cancel(
+	ctx context.Context, client admin.Client, lake *catalog.Catalog, table string, head ledger.Head,
+	progress func(control.JobProgress),
+) error {
 	request := control.JobRequest{ID: head.State.Job.ID, Table: table, Cancel: true}
-	last, err := ask(ctx, client, lake, head, request, func(control.JobProgress) {})
+	last, err := ask(ctx, client, lake, head, request, progress)
+	if err == nil {
+		head, err = lake.Head(ctx, table) // The answer's error may be the job's end, or a refusal of the request.
+	}
 	switch {
 	case err != nil:
 		return fmt.Errorf("the retype of table %s may still be under way; stopped waiting: %w", table, err)
 	case last.Error == "":
 		return fmt.Errorf("the retype of table %s finished before it could be cancelled", table)
+	case head.State.Job != nil && head.State.Job.ID == request.ID:
+		return fmt.Errorf("the retype of table %s was not cancelled: %s", table, last.Error)
 	}
 	return nil
 }
