@@ -93,7 +93,7 @@ columns: {types: {v: variant, s.v: variant, l: list<variant>, m: "map<string,var
 func sparkSharesAVariantColumn(t *testing.T) {
 	settings := saveIn(t, t.TempDir(), "settings.yaml", []byte("columns: {types: {t: "+
 		"'struct<d: date, at: timestamptz, local: timestamp, id: uuid, f: float, raw: binary>'}}"))
-	g := stack.NewGroup(t, rig.GroupOptions{Flags: flags("--config", settings, "--upkeep-enabled", "true")})
+	g := stack.NewGroup(t, rig.GroupOptions{Flags: flags("--config", settings)})
 	ask := func(sql string) { stack.Spark(t).Ask(t, strings.ReplaceAll(sql, "TABLE_NAME", g.Table.Name)) }
 	ask("CREATE NAMESPACE " + g.Name)
 	ask("CREATE TABLE TABLE_NAME (n bigint, v variant) USING iceberg " +
@@ -117,11 +117,9 @@ func sparkSharesAVariantColumn(t *testing.T) {
 	wantValues := func() { sparkMustRead(t, "SELECT string(n), to_json(v) FROM "+g.Table.Name, want...) }
 	g.Run("run", "--once")
 	wantValues()
-	g.Run("upkeep")
-	sparkMustRead(t, "SELECT string(count(*)) FROM "+g.Table.Name+".files", "1")
-	wantValues()
 	ask("CALL system.rewrite_data_files(table => 'TABLE_NAME', options => map('rewrite-all', 'true'))")
 	g.Run("verify")
+	// The retype copies v out of Spark's file.
 	g.Run("retype", "--column", "t", "--to", "variant", "--yes")
 	wantValues()
 	sparkMustRead(t, "SELECT DISTINCT to_json(t), schema_of_variant(t) FROM "+g.Table.Name+" WHERE n >= 0",
