@@ -230,7 +230,7 @@ func TestADeadLetterTableGetsTheMarkWhenItFirstNeedsIt(t *testing.T) {
 	r.write(`{"ssn":"` + canary)
 	equal(t, "mark", pick(r.flushClean()[dead], "redacted"), []string{"true"})
 	fields := r.catalog.tables[dead].Schema.Fields()
-	if !iceberg.NewSchema(0, fields[:len(fields)-1]...).Equals(before.catalog.tables[dead].Schema) {
+	if !iceberg.NewSchema(0, fields[:len(fields)-2]...).Equals(before.catalog.tables[dead].Schema) {
 		t.Errorf("the columns are now %v", fields)
 	}
 }
