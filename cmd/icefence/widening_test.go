@@ -75,6 +75,17 @@ func TestAGuessedColumnDoesNotWidenIfADigitWouldBeLost(t *testing.T) {
 	g.cli(0, "verify")
 }
 
+func TestAListOfPairsStaysRescuedWhenItsMapWidens(t *testing.T) {
+	g := newTestGroup(t, 1)
+	sent := []string{`{"m":{"7":1}}`, `{"m":[[true,7],[3,4]]}`, `{"m":{"8":0.5}}`}
+	for _, batch := range [][]string{sent[:1], sent[1:]} {
+		g.produce(0, batch...)
+		g.cli(0, "run", "--once")
+	}
+	layout, _ := g.wantEveryValue([][]string{sent})
+	g.wantText(layout.Schema.String(), "map<string, double>")
+}
+
 func TestARecordWaitsForItsWideningThroughATakeover(t *testing.T) {
 	g := newTestGroup(t, 1)
 	g.settings += "dead-letters: stop\n"
@@ -165,7 +176,8 @@ func changeOf(n int, typ, value string) *kgo.Record {
 		Key:   fmt.Appendf(nil, `{"schema":{"type":"struct","fields":[%s]},"payload":{"n":%d}}`, key, n),
 		Value: fmt.Appendf(nil, `{"schema":{"type":"struct","fields":[{"field":"before",%s},{"field":"after",%[1]s},`+
 			`{"field":"op","type":"string"},{"field":"source","type":"struct","fields":[`+
-			`{"field":"connector","type":"string"},{"field":"db","type":"string"},{"field":"table","type":"string"}]}]},`+
+			`{"field":"connector","type":"string"},{"field":"db","type":"string"},`+
+			`{"field":"table","type":"string"}]}]},`+
 			`"payload":{"before":null,"after":{"n":%d,"v":%s},"op":"u",`+
 			`"source":{"connector":"postgresql","db":"shop","table":"t"}}}`, row, n, value),
 	}

@@ -82,6 +82,8 @@ type Node struct {
 	Measure Measure
 	// FractionWidens says that a number spelled with a fraction or an exponent asks for another type, even if it fits.
 	FractionWidens bool
+	// RefusesPairs marks a map that was guessed from objects. A list of pairs would not read back from it as a list.
+	RefusesPairs bool
 	// Former has the keys of a struct's renamed and dropped fields, newest first.
 	Former []FormerKey
 

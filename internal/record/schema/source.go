@@ -70,7 +70,8 @@ func (b *Base) Refusal(change control.TypeChange) string {
 	return b.table.Refused[i].Reason
 }
 
-// bindSources pins the columns that the table itself depends on, and marks those that a fraction widens.
+// bindSources pins the columns that the table itself depends on, and marks the guessed ones that take less than their
+// type would.
 func (b *Base) bindSources() {
 	for _, id := range b.table.Schema.IdentifierFieldIDs {
 		b.Pin(b.Layout.Node(id))
@@ -78,6 +79,11 @@ func (b *Base) bindSources() {
 	for _, field := range b.table.Spec.Fields() {
 		if field.Transform != (iceberg.VoidTransform{}) {
 			b.Pin(b.Layout.Node(field.SourceID()))
+		}
+	}
+	for id, source := range b.table.Columns.Sources {
+		if node := b.Layout.Node(id); node != nil && node.Kind == column.Map {
+			node.RefusesPairs = source == control.Guessed && b.Rescues && b.MayRescue(node)
 		}
 	}
 	for _, leaf := range b.Layout.Leaves {

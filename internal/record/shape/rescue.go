@@ -1,6 +1,8 @@
 package shape
 
 import (
+	"slices"
+
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
@@ -208,7 +210,7 @@ func (p *Plan) isMap(f *field, v *decode.Value) bool {
 			keys, member = append(keys, member), member.Next
 		case member.Entry:
 			keys = append(keys, orNull(member.Field("key")))
-		case isPair(member):
+		case isPair(member) && !f.RefusesPairs:
 			keys = append(keys, member.First)
 		default:
 			return false
@@ -217,15 +219,7 @@ func (p *Plan) isMap(f *field, v *decode.Value) bool {
 	if len(keyColumn.Children) > 0 {
 		return true
 	}
-	// A list of pairs with a key twice is a sound list, which only the guess makes ambiguous.
-	isGuess, seen := v.Kind == decode.List && f.source == control.Guessed, map[string]bool{}
-	for _, key := range keys {
-		if key.Kind == decode.Null || !p.takes(keyColumn.Type, keyColumn.Unit, key) {
-			return false
-		}
-		if isGuess {
-			seen[string(key.AppendText(nil))] = true
-		}
-	}
-	return !isGuess || len(seen) == len(keys)
+	return !slices.ContainsFunc(keys, func(key *decode.Value) bool {
+		return key.Kind == decode.Null || !p.takes(keyColumn.Type, keyColumn.Unit, key)
+	})
 }

@@ -36,7 +36,8 @@ func (c *Converter) newField(from, to *column.Node, change control.TypeChange) (
 	for _, leaf := range c.to.Leaves[to.First:to.End] {
 		leaf.Unit = column.UnitNamed(change.Unit)
 	}
-	f := &field{column: cmp.Or(change.Column, from.Path), from: from, to: newTarget(to)}
+	f := &field{column: cmp.Or(change.Column, from.Path), from: from}
+	f.to = newTarget(to, change.Source == control.Guessed)
 	for up := from.Parent; up.Parent != nil; up = up.Parent {
 		if up.Parent.Kind == column.Map && up == up.Parent.Children[0] {
 			return nil, fmt.Errorf("column %q is part of a map's key; give the whole key its type", from.Path)

@@ -103,7 +103,8 @@ func (t Table) swapFor(field iceberg.NestedField) (retype.Swap, error) {
 		return retype.Swap{}, fmt.Errorf("it has column %q from before a retype, and %w", field.Name, ErrNoFormerSchema)
 	}
 	old.Name, old.Required = field.Name, false
-	return retype.Swap{Old: old, New: field, Change: control.TypeChange{Unit: conversion.Unit}}, nil
+	change := control.TypeChange{Unit: conversion.Unit, Source: t.Columns.Sources[field.ID]}
+	return retype.Swap{Old: old, New: field, Change: change}, nil
 }
 
 // Reads returns the ids of the fields of From that [Late.Convert] reads, as [Converter.Reads] does.

@@ -26,10 +26,11 @@ type target struct {
 	member *decode.Value
 }
 
-func newTarget(node *column.Node) *target {
+func newTarget(node *column.Node, guessed bool) *target {
 	t := &target{Node: node}
+	t.RefusesPairs = guessed
 	for _, child := range node.Children {
-		t.children = append(t.children, newTarget(child))
+		t.children = append(t.children, newTarget(child, guessed))
 	}
 	if node.Kind == column.Struct {
 		t.index = column.NewIndex(node, t.children, nil)
@@ -157,7 +158,8 @@ func (w *writer) try(to *target, rep int16, v *decode.Value, stored bool) (ok bo
 		ok = w.list(to, rep, v, stored)
 	case to.Kind == column.Struct && v.Kind != decode.List:
 		ok = w.object(to, rep, v, stored)
-	case to.Kind == column.Map && (v.Kind != decode.List || shape.HoldsPairs(v)):
+	case to.Kind == column.Map && (v.Kind != decode.List || v.First == nil),
+		to.Kind == column.Map && !to.RefusesPairs && shape.HoldsPairs(v):
 		ok = w.entries(to, rep, v, stored)
 	default:
 		return false

@@ -197,11 +197,11 @@ func TestAStructThatFillsItsTableBecomesAMap(t *testing.T) {
 	equal(t, "keys that are words", len(newRig(t).trickle(1, names, narrow)), 1)
 }
 
-func TestAGuessedMapRescuesPairsThatRepeatAKey(t *testing.T) {
+func TestAGuessedMapRescuesAListOfPairs(t *testing.T) {
 	r := newRig(t)
 	r.writeInBatches(`{"m":{"7":1}} | {"m":[["a",1],["b",2]]} {"m":[["a",1],["a",2]]}`)
 	r.expectRows("{m:<string,long> _rescued:<string,string>}", `[m:[[key:7 value:1]]] `+
-		`[m:[[key:a value:1] [key:b value:2]]] [_rescued:[[key:m value:[["a",1],["a",2]]]]]`)
+		`[_rescued:[[key:m value:[["a",1],["b",2]]]]] [_rescued:[[key:m value:[["a",1],["a",2]]]]]`)
 }
 
 func TestSomeStructsNeverBecomeMaps(t *testing.T) {

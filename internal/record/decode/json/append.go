@@ -73,7 +73,7 @@ func (p *Plan) container(f *field, rep int16, opening byte) bool {
 	switch {
 	case f.Kind == column.Struct && opening == '{':
 		return p.object(f, rep)
-	case f.Kind == column.List && opening == '[', f.Kind == column.Map:
+	case f.Kind == column.List && opening == '[', f.Kind == column.Map && (opening == '{' || !f.RefusesPairs):
 		return p.elements(f, rep, opening)
 	case f.Kind == column.Variant:
 		return p.variant(f, rep, start)
@@ -88,6 +88,9 @@ func (p *Plan) container(f *field, rep int16, opening byte) bool {
 		}
 		p.scratch = appendCompact(p.scratch[:0], text)
 		return p.rows.AppendText(f.Node, rep, p.scratch) == column.OK
+	}
+	if f.RefusesPairs {
+		return p.refuse(f, column.WrongType, start) // Only the general path tells an empty list from pairs.
 	}
 	// An empty container was NULL before its field had a column. It must stay NULL, or a replay would reject the
 	// record.
