@@ -61,7 +61,7 @@ func (a *app) listDeadLetters(ctx context.Context, cfg *config.Config, lake *cat
 	}
 	groups, exists, err := letters.List(ctx, lake, cfg, names)
 	if table != "" && !exists && err == nil && !cfg.Selection.MoreTables {
-		return fmt.Errorf("there is no table %s, and no dead letters of it; check --table", table)
+		return errNoLetters(table)
 	}
 	listed := []lettersJSON{}
 	for _, group := range groups {
@@ -81,6 +81,10 @@ func (a *app) listDeadLetters(ctx context.Context, cfg *config.Config, lake *cat
 		a.stdout.Linef("There are no dead letters.")
 	}
 	return err
+}
+
+func errNoLetters(table string) error {
+	return fmt.Errorf("there is no table %s, and no dead letters of it; check --table", table)
 }
 
 // replayCommand returns the command that replays a group. It omits --yes, so that the command first shows its plan.

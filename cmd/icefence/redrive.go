@@ -64,10 +64,13 @@ command stands in.`,
 			ctx, cancel := context.WithTimeout(ctx, timeout)
 			defer cancel()
 			return a.useCatalog(ctx, cfg, func(lake *catalog.Catalog) error {
-				tables, err := letters.Redrivable(ctx, lake, cfg, a.settings["table"] == "")
+				table := a.settings["table"]
+				tables, exists, err := letters.Redrivable(ctx, lake, cfg, table == "")
 				switch {
 				case err != nil:
 					return err
+				case table != "" && !exists && !cfg.Selection.MoreTables:
+					return errNoLetters(table)
 				case stop:
 					return a.cancelRedrives(ctx, cfg, lake, tables)
 				}

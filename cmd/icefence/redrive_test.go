@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -116,6 +117,7 @@ func TestARedriveMakesRowsOfWhatNowFitsWithoutKafkasCopy(t *testing.T) {
 	if now := g.loaded().MetadataLocation(); now != metadata {
 		t.Fatalf("the dry run moved the table to %s", now)
 	}
+	g.wantText(g.cli(1, "dead-letters", "redrive", "--table", "db.typo"), "there is no table db.typo")
 	g.wantRedrive("2 left, "+stayed, "--yes")
 	g.wantRedrive("0 left, "+stayed, "--yes")
 
@@ -419,4 +421,31 @@ func TestARedrivenValueIsRescuedOrWidensItsColumn(t *testing.T) {
 	})
 	g.wantColumns([]string{"n", "v", "w"}, "0 1 1", "1 (null) (null)", "2 (null) 0.5")
 	g.wantText(g.cli(0, "show"), "n/a")
+}
+
+func TestAnAvroRecordIsRedrivenOnceItsFormatIsSet(t *testing.T) {
+	g := newTestGroup(t, 1)
+	g.produce(0, "\x0e\x04hi")
+	g.cli(0, "run", "--once")
+	file := filepath.Join(t.TempDir(), "r.avsc")
+	const schema = `{"type":"record","name":"r","fields":[{"name":"n","type":"int"},{"name":"v","type":"string"}]}`
+	g.must(os.WriteFile(file, []byte(schema), 0o600))
+	g.settings += fmt.Sprintf("format: avro\nschema: {file: %q}\n", file)
+	g.wantRedrive("1 left", "--yes")
+	g.wantColumns([]string{"n", "v"}, "7 hi")
+	g.cli(0, "verify")
+}
+
+func TestGroupsThatShareATableEachRedriveTheirOwnTopic(t *testing.T) {
+	g := newTestGroup(t, 1)
+	g.createTopic("other", numbered(2, 3)...)
+	g.send(recordOfID(0, 0), padded(recordOfID(1, 1))[0], padded(recordsOf("other", 0, numbered(3, 4))...)[0])
+	g.loadWith(smallRecords)
+	second := []string{"--group", "h", "--topic", "other"}
+	g.cli(0, append([]string{"run", "--once", "--limits-record-size", "1KiB"}, second...)...)
+	g.wantRedrive("1 left, 1 db.t/not_routed", "--yes")
+	g.wantRedrive("1 left", append(second, "--yes")...)
+	g.wantNumbers("db.t", span(0, 4))
+	g.cli(0, "verify")
+	g.cli(0, append([]string{"verify"}, second...)...)
 }

@@ -75,7 +75,7 @@ func TestTheListingShowsEveryCauseAndItsCure(t *testing.T) {
 	g.produce(0, `{"n":1,"ms":1,"unit price":1,"day":1}`)
 	g.cli(0, "run", "--once")
 	g.produce(0, `{"ms":"n/a"}`, `{"n":"one"}`, `{"ms":"none"}`, `{"day":"today"}`, `{"unit price":0.125}`,
-		`{"a":1`, `{"b":22`, `{"c":x}`, "\x00\x00\x00\x00\x07{}")
+		`{"a":1`, `{"b":22`, `{"c":x}`, "\x00\x00\x00\x00\x07{}", `{"ms":0.5}`, `{"ms":1e30}`)
 	g.cli(0, "run", "--once")
 
 	type cause struct {
@@ -101,6 +101,8 @@ func TestTheListingShowsEveryCauseAndItsCure(t *testing.T) {
 		{"wrong_type", "ms", "--column ms --to string", 2, 3}, {"wrong_type", "n", "--column n --to string", 1, 2},
 		{"wrong_type", "day", "", 1, 4},
 		{"out_of_range", "unit price", "--column 'unit price' --to 'decimal(38,18)'", 1, 5},
+		{"out_of_range", "ms", "--column ms --to double", 1, 10},
+		{"out_of_range", "ms", "--column ms --to 'decimal(38,0)'", 1, 11},
 	}
 	if diff := cmp.Diff(want, list()); diff != "" {
 		t.Error(diff)

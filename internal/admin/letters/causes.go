@@ -10,7 +10,8 @@ import (
 // maxCauses bounds the causes that are told apart in one dead-letter table.
 const maxCauses = 1000
 
-// Cause is those of a group's dead letters that are about one column or, with no column, that have one kind of message.
+// Cause is those of a group's dead letters that are about one column and would fit one type or, with no column, that
+// have one kind of message.
 type Cause struct {
 	Column string `json:"column,omitempty"`
 	Count  int64  `json:"count"`
@@ -31,6 +32,8 @@ func (c causes) add(group *Group, one letter) {
 	key := causeKey{group: group, column: recordcolumn.NamedIn(one.message)}
 	if key.column == "" {
 		key.stem = stemOf(one.message)
+	} else if at := strings.LastIndex(one.message, adviceBegins); at >= 0 {
+		key.stem = one.message[at:] // One example's retype must not pass for the cure of values that it would not take.
 	}
 	cause := c[key]
 	switch {

@@ -16,9 +16,11 @@ import (
 	"github.com/icefence/icefence/internal/worker/dryrun"
 )
 
+const adviceBegins = "would take it "
+
 // adviceOfType matches the end of a message that names a type which takes the value, and perhaps its unit. The type is
 // in a retype or in a hint. Dead-letter tables keep the messages of every release.
-var adviceOfType = regexp.MustCompile(`would take it (?:` +
+var adviceOfType = regexp.MustCompile(adviceBegins + `(?:` +
 	`after .icefence retype .* --to '?([\w(),]+)'?(?: --unit \w+)?.|` +
 	`with columns\.types: \{.+?: "?([\w(),]+)"?\})(?: and columns\.units: \{.+: (\w+)\})?$`)
 

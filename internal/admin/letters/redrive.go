@@ -49,32 +49,34 @@ func (r *Redriven) Stay(more []control.Stayed) {
 	})
 }
 
-// Redrivable returns the heads of those of [Tables] that hold dead letters, or have a redrive to finish.
+// Redrivable returns the heads of those of [Tables] that hold dead letters, or have a redrive to finish. exists is as
+// in [List].
 func Redrivable(
 	ctx context.Context, lake *catalog.Catalog, cfg *config.Config, unrouted bool,
-) (map[string]ledger.Head, error) {
+) (heads map[string]ledger.Head, exists bool, _ error) {
 	tables, err := Tables(ctx, lake, cfg, unrouted)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	heads := map[string]ledger.Head{}
+	heads = map[string]ledger.Head{}
 	for _, name := range tables {
 		pinned, err := lake.Tables().Pin(ctx, name)
+		exists = exists || err == nil
 		if errors.Is(err, catalog.ErrNoTable) || err == nil && !tablefmt.HoldsDeadLetters(pinned.Table().Schema) {
 			continue
 		} else if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		switch head, err := pinned.Head(); {
 		case err != nil:
-			return nil, err
+			return nil, false, err
 		case head.HasRows && head.State.Epoch == 0:
-			return nil, fmt.Errorf("group %s has committed nothing to table %s; check `group`", cfg.Group, name)
+			return nil, false, fmt.Errorf("group %s has committed nothing to table %s; check `group`", cfg.Group, name)
 		case head.HasRows || RedriveOf(head) != "":
 			heads[name] = head
 		}
 	}
-	return heads, nil
+	return heads, exists, nil
 }
 
 // Redrive has the leader redrive one table after another, and calls done after each. It follows a redrive that is under
