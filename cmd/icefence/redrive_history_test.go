@@ -84,11 +84,14 @@ func TestARedriveSaysWhichTableHoldsItUp(t *testing.T) {
 	g.send(recordOfID(0, 0), padded(recordOfID(1, 1))[0])
 	g.loadWith(smallRecords)
 	g.must(g.otherEngine().DropTable(t.Context(), table.Identifier{"db", "t"}))
-	waiting := g.start("dead-letters", "redrive", "--yes")
-	waiting.awaitLog("its rows wait for table db.t", 1)
-	g.wantLetters("db.t/too_large=1")
+	var out lockedBuffer
+	status, arguments := make(chan int, 1), g.arguments([]string{"dead-letters", "redrive", "--yes"})
+	go func() { status <- execute(t.Context(), arguments, nil, nil, &out, &out) }()
+	daemon{group: g, log: &out}.awaitLog("its rows wait for table db.t", 1)
 
-	g.cli(0, "offsets", "replay", "--table", "db.t", "--from", "frontier", "--yes")
-	waiting.awaitLog("1 dead letter redriven", 1)
-	g.wantNumbers("db.t", span(1, 2))
+	g.cli(0, "dead-letters", "redrive", "--cancel")
+	if got := <-status; got != 1 {
+		t.Errorf("the cancelled redrive exited with %d:\n%s", got, &out)
+	}
+	g.wantLetters("db.t/too_large=1")
 }
