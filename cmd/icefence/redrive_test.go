@@ -239,6 +239,8 @@ func TestARedriveTakesNoRowOfARecreatedTopicForADeadLettersOwn(t *testing.T) {
 	g.wantRedrive("3 left", "--yes")
 	g.wantNumbers("db.t", span(0, 5))
 	g.cli(0, "verify")
+	// The mark keeps a replay from removing the old topic's rows by their offsets.
+	g.wantText(fmt.Sprint(g.loaded().Properties()), `"restarted":true`)
 	g.produce(0, numbered(5, 7)...)
 	g.cli(0, "run", "--once")
 	g.wantNumbers("db.t", span(0, 7))
