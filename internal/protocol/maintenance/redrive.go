@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/protocol/guard"
@@ -36,6 +37,8 @@ type redriving struct {
 	// unusable holds the files that cannot be read or redriven, and skipped says why for the first.
 	unusable []string
 	skipped  error
+	// aloneSince is when a task first found the group without a worker. It is zero if the last look found one.
+	aloneSince time.Time
 }
 
 // pass is one reading of the dead-letter table.
@@ -100,6 +103,18 @@ func (t *Table) onRedrivePlanned(r *run, result Result) {
 	task.Redrive = &control.Redrive{Topics: passed}
 	plan.Tasks = []control.RewriteTask{task}
 	t.startJobTasks(r, plan)
+}
+
+// helperMayRedrive reports whether the group's workers are gone, and not only late for a round. A command's worker has
+// the command's settings, which may make other rows than the group's.
+func (t *Table) helperMayRedrive(workers []string) bool {
+	r, now := t.jobs.run, t.planner.Now()
+	if len(workers) > 0 {
+		r.aloneSince = time.Time{}
+		return false
+	}
+	r.aloneSince = cmp.Or(r.aloneSince, now)
+	return t.planner.StandIn || now.Sub(r.aloneSince) >= workerPatience
 }
 
 func (k *jobTask) deliverRows() {

@@ -109,6 +109,9 @@ func (p *Planner) assignWaiting() {
 		// A request for upkeep waits for the table's job, so its process helps with that too.
 		helper := cmp.Or(task.table.jobs.helper, task.table.request.helper())
 		task.unwanted = len(able[feature]) == 0 && helper == ""
+		if task.Task.Redrive != nil && !task.table.helperMayRedrive(able[feature]) {
+			helper = ""
+		}
 		idle := p.idle(able[feature], helper)
 		if len(idle) == 0 || p.Stopping() || p.Now().Before(task.notBefore) {
 			return false
