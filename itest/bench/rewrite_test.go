@@ -22,7 +22,8 @@ func rewrite(command ...string) func(*testing.T, topic) result {
 			run := startIcefence(t, source, tb, command...)
 			meter := startMeter(run)
 			must(t, run.Wait(timeLimit(source)))
-			whole := meter.stop(t).between(commit{at: began}, tb.current(t), time.Now())
+			ended := time.Now()
+			whole := meter.stop(t).between(commit{at: began}, commitOf(tb.load(t).CurrentSnapshot()), ended)
 			if rewritten := tb.rewrittenRows(t); whole.rows != source.records || rewritten != source.records {
 				t.Fatalf("%s has %d rows, and %d were rewritten from %d files; want %d",
 					tb.name(), whole.rows, rewritten, loaded.files, source.records)

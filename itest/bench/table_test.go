@@ -150,8 +150,6 @@ func commitOf(snapshot *icebergtable.Snapshot) commit {
 	}
 }
 
-func (tb table) current(t *testing.T) commit { return commitOf(tb.load(t).CurrentSnapshot()) }
-
 func (tb table) load(t *testing.T) *icebergtable.Table {
 	loaded, err := tb.catalog.LoadTable(t.Context(), catalog.ToIdentifier(tb.name()))
 	must(t, err)
