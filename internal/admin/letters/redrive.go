@@ -115,8 +115,16 @@ func Cancel(ctx context.Context, client admin.Client, lake *catalog.Catalog, tab
 	return client.WithRewriter(ctx, lake, tables, func(session *admin.Session, _ string) error {
 		for table, head := range order.Of(tables) {
 			request := control.JobRequest{ID: RedriveOf(head), Table: table, Cancel: true}
-			if _, err := session.Job(ctx, request, func(control.JobProgress) {}); err != nil {
+			last, err := session.Job(ctx, request, func(control.JobProgress) {})
+			if err == nil {
+				// The answer's error may be the job's end, or a refusal of the request.
+				head, err = lake.Head(ctx, table)
+			}
+			switch {
+			case err != nil:
 				return fmt.Errorf("the redrive of table %s may still be under way; stopped waiting: %w", table, err)
+			case RedriveOf(head) == request.ID:
+				return fmt.Errorf("the redrive of table %s was not cancelled: %s", table, last.Error)
 			}
 		}
 		return nil
