@@ -16,7 +16,8 @@ const maxLoggedColumns = 20
 // logRescued names places and types, and no value, so there is nothing to redact.
 func (t *Topic) logRescued(columns []pipeline.RescuedColumn) {
 	for _, one := range columns[:min(len(columns), maxLoggedColumns)] {
-		level, key, advice := zerolog.WarnLevel, "consider", "raising limits.columns, or a map in columns.types"
+		level, key := zerolog.WarnLevel, "consider"
+		advice := "for fields with no column, raising limits.columns, or a map in columns.types"
 		switch {
 		case one.WidensTo != "":
 			level, key, advice = zerolog.InfoLevel, "widens_to", one.WidensTo
