@@ -212,7 +212,7 @@ func (s *Service) CatchUp(ctx context.Context, progress func(done, total int64))
 func (s *Service) awaitJobs(ctx context.Context, awaited func(*status.Job) bool) error {
 	running := func(t status.Table) bool { return t.Job != nil && t.Job.Problem == "" && awaited(t.Job) }
 	for began := time.Now(); ctx.Err() == nil; kafka.Pause(ctx, 20*time.Millisecond) {
-		if c := s.Coordinator(); c.At.IsZero() || c.At.After(began) && !slices.ContainsFunc(c.Tables, running) {
+		if c := s.coordinator.Load(); c == nil || c.At.After(began) && !slices.ContainsFunc(c.Tables, running) {
 			return nil
 		}
 	}
