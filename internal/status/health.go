@@ -85,7 +85,7 @@ func (g Group) Judged() Group {
 		}
 		if ratio := topic.ratioOf(topic.RecentRescued); ratio > limits.ErrorRatio {
 			add(Rescued, "%.3g%% of its recent records have rescued values, mostly of %s; "+
-				"the workers' logs give the `icefence retype` to consider", 100*ratio, topic.MostRescued)
+				"the workers' logs say what to consider", 100*ratio, topic.MostRescued)
 		}
 	}
 	g.Symptoms = gravest(symptoms)
