@@ -189,7 +189,9 @@ func TestReplayKeepsTheValuesOfTypesThatIngestionLeavesOut(t *testing.T) {
 			l.createWith(eventSchema(test.typ), *iceberg.UnpartitionedSpec, "format-version", "3")
 			l.commit(l.changeOf(0, 3, l.putWithKey(test.keys)))
 			rest, reader := l.replayed(2)
-			expect(t, "columns with bounds", len(rest.LowerBoundValues()), 4)
+			// A shredded variant has bounds that name no field, by which Spark knows that it is shredded.
+			_, bounded := rest.LowerBoundValues()[3]
+			expect(t, "the key has bounds", bounded, annotation == "Variant")
 			stored := reader.MetaData().Schema.Root().Field(2).LogicalType().String()
 			if !strings.HasPrefix(stored, annotation) {
 				t.Errorf("the column is stored as %s", stored)

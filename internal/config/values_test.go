@@ -31,9 +31,9 @@ func TestUnits(t *testing.T) {
 func TestPartitionBy(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                     "[]",
-		"day(ts),bucket(16,id)":                "[{day ts} {bucket[16] id}]",
-		"DAYS ( a.b ) , truncate( name , 4 ),": "[{day a.b} {truncate[4] name}]",
-		"país,identity(day),void(x)":           "[{identity país} {identity day} {void x}]",
+		"day(ts),bucket(16,id)":                "[day(ts) bucket(16,id)]",
+		"DAYS ( a.b ) , truncate( name , 4 ),": "[day(a.b) truncate(4,name)]",
+		"país,identity(day),void(x)":           "[país day void(x)]",
 		"dya(ts)":                              "did you mean day?",
 		"bucket(id)":                           "needs a positive number and a column",
 		"bucket(0,id)":                         "needs a positive number and a column",

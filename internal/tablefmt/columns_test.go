@@ -20,7 +20,7 @@ func storedV1(t testing.TB) string {
 func TestTheStoredFormOfColumnsStaysAsItIs(t *testing.T) {
 	want := Columns{
 		Unrecorded: 4, Rescued: 9, Replaces: map[int]int{12: 2}, Reserved: map[int]int{13: 5},
-		Conversions: map[int]Conversion{12: {SchemaID: 3, Unit: "ms"}},
+		Conversions: map[int]Conversion{12: {SchemaID: 3, Unit: "ms"}}, Arrivals: map[int]int{},
 		Sources: map[int]control.TypeSource{
 			5: control.Guessed, 6: control.Guessed, 7: control.Stated, 8: control.Declared, 12: control.Guessed,
 		},

@@ -51,8 +51,9 @@ func (s *sink) addKafkaColumn(ctx context.Context, table string) error {
 	if _, has := base.Schema.FindFieldByNameCaseInsensitive(origin.Name); has {
 		return nil // Another connector of the table came first.
 	}
-	_, err = s.Catalog.Tables().Evolve(ctx, base,
-		iceberg.NewSchemaWithIdentifiers(0, base.Schema.IdentifierFieldIDs, append(base.Schema.Fields(), origin)...), nil)
+	grown := iceberg.NewSchemaWithIdentifiers(0, base.Schema.IdentifierFieldIDs,
+		append(base.Schema.Fields(), origin)...)
+	_, err = s.Catalog.Tables().Evolve(ctx, base, grown, nil)
 	return err
 }
 

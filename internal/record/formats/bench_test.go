@@ -124,7 +124,9 @@ func (c load) open(b *testing.B, count int) *loader {
 	if c.reshape != nil {
 		values = c.reshape(b, values)
 	}
-	l := loaderOf(b, decoder, func(rule *spec.Pipeline) { rule.PartitionBy, rule.Columns.Types = c.partitionBy, c.types })
+	l := loaderOf(b, decoder, func(rule *spec.Pipeline) {
+		rule.PartitionBy, rule.Columns.Types = c.partitionBy, c.types
+	})
 	l.fetch(values)
 	all := l.records
 	l.records = all[:1000]
