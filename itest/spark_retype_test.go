@@ -26,10 +26,10 @@ func threeEnginesReadARetypedTable(t *testing.T) {
 
 	const query = "SELECT concat(min(typeof(seq)), ' ', sum(CAST(seq AS int))) FROM "
 	for from, want := range map[string]string{
-		"": "string ", " WHERE seq >= '0'": "string ", " VERSION AS OF " + head(): "string ",
-		" VERSION AS OF " + before: "bigint ",
+		"": "string ", "WHERE seq >= '0'": "string ", "VERSION AS OF " + head(): "string ",
+		"VERSION AS OF " + before: "bigint ",
 	} {
-		if got := ask("%s", query+g.Table.Name+from); got != want+sum {
+		if got := ask("%s", query+g.Table.Name+" "+from); got != want+sum {
 			t.Errorf("with %q, Spark reads %q", from, got)
 		}
 	}

@@ -113,11 +113,12 @@ func (a *app) redrive(
 			failure = errors.Join(failure, fmt.Errorf("table %s: %s", result.StoredIn, result.Error))
 		}
 	})
-	if a.json {
+	switch {
+	case a.json:
 		a.stdout.JSON(map[string]any{"dry_run": !yes, "tables": results})
-	} else if len(tables) == 0 {
+	case len(tables) == 0:
 		a.stdout.Linef("There are no dead letters.")
-	} else if len(results) > 0 {
+	case len(results) > 0:
 		a.printRedrive(results, yes)
 	}
 	return errors.Join(err, failure)

@@ -145,7 +145,7 @@ func (a *app) printLanded(cfg *config.Config, counts status.Counts) {
 	if landed.Rescued > 0 {
 		var columns []string
 		for _, rescued := range counts.RescuedValues(nil) {
-			columns = append(columns, render.Count(rescued.Total)+" of "+rescued.Column.String())
+			columns = append(columns, render.Count(rescued.Total)+" of "+rescued.String())
 		}
 		a.textOutput().Linef("Rescued %s: %s. Those that no widening has moved since are in _rescued.",
 			counted(landed.Rescued, "value"), status.List(columns))

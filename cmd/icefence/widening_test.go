@@ -40,7 +40,7 @@ func (g *testGroup) wantV(typ string, want ...string) {
 		}
 	}
 	column, _ := loaded.Schema().FindTypeByName("v")
-	if diff := cmp.Diff(append(want, typ), append(got, typename.Format(column))); diff != "" {
+	if diff := cmp.Diff(append(want, typ), slices.Concat(got, []string{typename.Format(column)})); diff != "" {
 		g.Fatalf("column v (-want +got):\n%s", diff)
 	}
 }

@@ -35,8 +35,8 @@ func (f *File) planVariants(buffers []*column.Buffer) (map[*column.Node]*shred.P
 // addVariants encodes a variant column into the chunks of its parts. growth is as in [File.Add]. It returns the counts
 // of the column as a whole, which has no bounds.
 func (e *encoder) addVariants(parts []chunk, plan *shred.Plan, growth float64) (whole statistics, err error) {
-	rest := append(e.variants[:0], e.leaves...)
-	e.variants = rest
+	e.variants = append(e.variants[:0], e.leaves...)
+	rest := e.variants
 	for i := range rest {
 		whole.count(&rest[i])
 	}

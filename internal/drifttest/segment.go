@@ -18,7 +18,7 @@ func (s *source) segment() object {
 	switch {
 	case s.chance(0.25):
 		event["type"], event["traits"] = "identify", s.traits()
-	case s.chance(0.25):
+	case s.chance(0.26):
 		event["type"], event["name"] = "page", s.word("Home", "Pricing")
 		event["properties"] = object{
 			"path": "/pricing", s.word("url", "url", "URL"): "https://shop.example/pricing", "referrer": "",

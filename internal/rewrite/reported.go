@@ -98,7 +98,7 @@ func (t *target) partitionOf(file control.File) ([][]byte, error) {
 // needsRescuedColumn reports whether the job failed only because a report has a value to rescue, and the table no
 // column for it.
 func (j *job) needsRescuedColumn(err error) bool {
-	loss, found := errors.AsType[*convert.Loss](err)
+	loss, found := errors.AsType[*convert.LossError](err)
 	return found && loss.NeedsRescuedColumn && j.task.Reported != nil
 }
 

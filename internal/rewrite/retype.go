@@ -61,7 +61,7 @@ func (t *target) rowsOf(b *scan.Batch) (*column.Buffer, error) {
 
 // explainLoss logs the value that ended the job, which the answer may not quote. It returns [claim.Rewrote.Lossy].
 func (j *job) explainLoss(err error) string {
-	loss, found := errors.AsType[*convert.Loss](err)
+	loss, found := errors.AsType[*convert.LossError](err)
 	if !found {
 		return ""
 	}

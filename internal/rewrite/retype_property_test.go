@@ -232,7 +232,7 @@ func (g changes) members(asMap bool, fields ...change) change {
 		s.old, s.next = filled(olds), filled(nexts)
 		s.text = "{" + strings.Join(slices.Concat(texts[:]...), ",") + "}"
 		if asMap {
-			s.next = append(entries[0], entries[1]...)
+			s.next = slices.Concat(entries[0], entries[1])
 		}
 		return s
 	}}
@@ -405,7 +405,7 @@ func (r *rig) projected(input control.RewriteInput, id int) (leaves []string) {
 	from := scan.Input{File: control.File{Path: input.Path, Rows: input.Rows}, Limit: 1 << 30}
 	must(r.t, columns.Read(context.Background(), from, func(b *scan.Batch) error {
 		for _, leaf := range b.Leaves {
-			leaves = append(leaves, fmt.Sprint(leaf.Rows(), leaf.Defs, leaf.Reps, leaf.Nums, leaf.Lens, leaf.Data))
+			leaves = append(leaves, fmt.Sprint(leaf.Rows(), leaf.Defs, leaf.Reps, leaf.Nums, leaf.Lens)+string(leaf.Data))
 		}
 		return nil
 	}))

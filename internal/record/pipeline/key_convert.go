@@ -98,7 +98,7 @@ func (t *Table) convertKeyed(partition int32, record *Record, decoded *shape.Rec
 func (t *Table) notePaths(names []string) *column.RecordError {
 	switch {
 	case t.key == nil && t.keyed.columns == nil:
-		t.removal.paths, t.base.Essential = topLevel(names), append(t.growth.Essential, names...)
+		t.removal.paths, t.base.Essential = topLevel(names), slices.Concat(t.growth.Essential, names)
 	case t.key == nil:
 		t.removal.paths = t.keyed.columns
 	case len(names) > 0 && !t.key.isNamed(t.base.Layout, names):

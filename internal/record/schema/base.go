@@ -191,11 +191,12 @@ func (b *Base) follow(node *column.Node, hint *Hint, fields []iceberg.NestedFiel
 		if current[column.Fold(was.Name)] || wanted != nil && !sameType(wanted, was.Type) {
 			continue
 		}
-		if now != nil && now.Parent == node {
+		switch {
+		case now != nil && now.Parent == node:
 			inherited[now] = own.under(inherited[now])
-		} else if marked && node.Keyed(key) != nil {
+		case marked && node.Keyed(key) != nil:
 			continue // Another column has taken the field's place.
-		} else {
+		default:
 			now, b.Dropped = nil, append(b.Dropped, node.PathOf(was.Name))
 		}
 		if marked && now == nil {

@@ -17,7 +17,7 @@ func (b *Base) MayOutgrow(node *column.Node, declared iceberg.Type) bool {
 	kind := column.KindOf(declared)
 	return b.MayRescue(node) && b.HintedType(node) == nil && node.Kind != column.Unsupported &&
 		(kind != node.Kind || kind < column.Struct && !declared.Equals(node.Type)) &&
-		!(node.IsInteger() && kind >= column.Date && kind <= column.TimestampTzNs)
+		(!node.IsInteger() || kind < column.Date || kind > column.TimestampTzNs)
 }
 
 // Overtaken returns the type for a column that a declared type has plainly left behind, or nil. Other differences may

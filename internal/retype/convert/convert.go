@@ -65,8 +65,8 @@ type Counts struct {
 // Converter makes the new fields of one retype. One goroutine uses it.
 type Converter struct {
 	// OnLoss is told of each stored value that does not read back equal. If it returns nil, the new field lacks that
-	// value, and the row's rescued values get it if [Loss.Rescued] says so.
-	OnLoss func(*Loss) error
+	// value, and the row's rescued values get it if [LossError.Rescued] says so.
+	OnLoss func(*LossError) error
 	Counts Counts
 
 	from, to *column.Layout
@@ -85,7 +85,7 @@ func New(t Table, swaps []retype.Swap) (*Converter, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Converter{OnLoss: (*Loss).Refuse, from: from.Layout, to: to.Layout, writer: newWriter()}
+	c := &Converter{OnLoss: (*LossError).Refuse, from: from.Layout, to: to.Layout, writer: newWriter()}
 	if from.Rescued != nil {
 		c.rescued = newRescued(from.Rescued, c.to.Node(from.Rescued.ID))
 	}

@@ -53,7 +53,7 @@ func NewLate(t Table, inFile map[int]bool) (*Late, error) {
 	return &late, nil
 }
 
-func rescue(loss *Loss) error {
+func rescue(loss *LossError) error {
 	if loss.Rescued {
 		return nil
 	}

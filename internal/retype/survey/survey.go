@@ -145,7 +145,7 @@ func (s *survey) read(ctx context.Context, from scan.Input) error {
 	// rows has the number, among the file's live rows, of the row of each new example.
 	var rows []int64
 	before := s.Rows
-	s.converter.OnLoss = func(loss *convert.Loss) error {
+	s.converter.OnLoss = func(loss *convert.LossError) error {
 		if len(s.Examples) < maxExamples {
 			example := Example{Path: fmt.Sprintf("%.200s", loss.Path), Value: fmt.Sprintf("%.100s", loss.JSON)}
 			s.Examples, rows = append(s.Examples, example), append(rows, s.Rows-before+int64(loss.Row))
