@@ -44,8 +44,9 @@ release: ## Build archives for Linux and macOS into dist/ (needs GoReleaser)
 validate-deploy: ## Check the compose file, the Kubernetes manifests and the release settings with their own tools
 	deploy/validate.sh
 
+# The tests of the whole service mostly wait, so more of them run at once than a small machine has cores.
 test: ## Run the tests that need only Go
-	go test $(TESTFLAGS) ./...
+	go test -parallel 4 $(TESTFLAGS) ./...
 
 sim: ## Run 10,000 seeds of the simulator, and show that it fails with each guard off
 	go test -count=1 -timeout 20m ./internal/protocol/sim -seeds 10000 -sabotage
@@ -54,10 +55,10 @@ sim-long: ## Run a million seeds of the simulator
 	go test -count=1 -timeout 0 ./internal/protocol/sim -run TestSeeds -seeds 1000000
 
 # These tests are slow under the race detector, and shorter ones take the same concurrent paths.
-NOT_RACED ?= ^(TestManualGuidesRun|TestGraceLosesNoFileAndLeavesNone|TestExpiryLosesNoFileAndLeavesNone)$$
+NOT_RACED ?= ^(TestManualGuidesRun|TestDriftingSamplesLandWithNoSettings|TestGraceLosesNoFileAndLeavesNone|TestExpiryLosesNoFileAndLeavesNone)$$
 
 race: ## Run the tests of concurrent packages under the race detector (needs a C compiler)
-	CGO_ENABLED=1 go test -race -vet=off -timeout 20m -skip '$(NOT_RACED)' $(TESTFLAGS) $(CONCURRENT)
+	CGO_ENABLED=1 go test -race -vet=off -parallel 3 -timeout 20m -skip '$(NOT_RACED)' $(TESTFLAGS) $(CONCURRENT)
 
 race-build: ## Only compile what make race needs
 	CGO_ENABLED=1 go list -race -export -deps -test $(CONCURRENT) >/dev/null

@@ -405,7 +405,8 @@ func (r *rig) projected(input control.RewriteInput, id int) (leaves []string) {
 	from := scan.Input{File: control.File{Path: input.Path, Rows: input.Rows}, Limit: 1 << 30}
 	must(r.t, columns.Read(context.Background(), from, func(b *scan.Batch) error {
 		for _, leaf := range b.Leaves {
-			leaves = append(leaves, fmt.Sprint(leaf.Rows(), leaf.Defs, leaf.Reps, leaf.Nums, leaf.Lens)+string(leaf.Data))
+			shape := fmt.Sprint(leaf.Rows(), leaf.Defs, leaf.Reps, leaf.Nums, leaf.Lens)
+			leaves = append(leaves, shape+string(leaf.Data))
 		}
 		return nil
 	}))
