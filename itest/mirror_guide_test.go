@@ -35,7 +35,7 @@ func (d debezium) followMirrorGuide(t *testing.T) {
 		case block.Has("postgres"):
 			db.exec(block.Text)
 		case block.Has("spark"):
-			answer := stack.Spark(t).Try(t, block.Text, func() {})
+			answer := stack.Spark(t).Try(t, block.Text, func(func() bool) {})
 			if answer.Error != "" {
 				return fmt.Errorf("%s: %.2000s", block.Text, answer.Error)
 			}

@@ -72,14 +72,23 @@ func (m *mirrors) overtakeTheMirrors(table, statement string, mirrors ...string)
 // or those rows would come back.
 func (m *mirrors) overtakeSpark(table, statement, mirror string) {
 	m.t.Helper()
-	trap := m.sparkCatalog.HoldCommitTo(mirror)
-	answer := stack.Spark(m.t).Try(m.t, fmt.Sprintf(statement, "held", mirror), func() {
-		defer trap.Release()
-		wait.Within(m.t, 2*wait.Timeout, "Spark's commit", trap.Sprung)
-		m.workload.touch(table)
-		m.awaitLanding()
+	// Spark sends no commit if a compaction takes its files first, so it then tries again.
+	wait.Within(m.t, 4*wait.Timeout, "Spark's commit", func() error {
+		trap, held := m.sparkCatalog.HoldCommitTo(mirror), false
+		answer := stack.Spark(m.t).Try(m.t, fmt.Sprintf(statement, "held", mirror), func(ended func() bool) {
+			defer trap.Release()
+			wait.Within(m.t, 2*wait.Timeout, "Spark's commit or its answer", func() error {
+				held = trap.Sprung() == nil
+				return unless(held || ended(), "neither has come")
+			})
+			if held {
+				m.workload.touch(table)
+				m.awaitLanding()
+			}
+		})
+		if !answer.IsConflict() {
+			m.t.Fatalf("Spark did not give up its stale change of %s: %q %.2000s", mirror, answer.Rows, answer.Error)
+		}
+		return unless(held, "Spark gave up before its commit")
 	})
-	if !answer.IsConflict() {
-		m.t.Fatalf("Spark did not give up its stale change of %s: %q %.2000s", mirror, answer.Rows, answer.Error)
-	}
 }

@@ -72,31 +72,34 @@ func (s *Session) Stop() {
 	s.answers.Close()
 }
 
-// Try calls meanwhile as the statement runs, and leaves it to the caller whether the statement may fail.
-func (s *Session) Try(t testing.TB, sql string, meanwhile func()) (answer Answer) {
+// Try calls meanwhile as the statement runs, and leaves it to the caller whether the statement may fail. meanwhile can
+// ask whether the statement has ended.
+func (s *Session) Try(t testing.TB, sql string, meanwhile func(ended func() bool)) (answer Answer) {
 	t.Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err := json.NewEncoder(s.statements).Encode(sql)
-	// The answer is read even if meanwhile ends the test, or the next test would take it for its own.
+	err = errors.Join(err, s.answers.SetReadDeadline(time.Now().Add(answerLimit)))
+	var got Answer
+	read := make(chan error, 1)
+	go func() { read <- s.decoder.Decode(&got) }()
+	// The answer is awaited even if meanwhile ends the test, or the next test would take it for its own.
 	defer func() {
 		t.Helper()
-		err = errors.Join(err, s.answers.SetReadDeadline(time.Now().Add(answerLimit)))
-		if err == nil {
-			err = s.decoder.Decode(&answer)
-		}
+		err = errors.Join(err, <-read)
 		if err != nil {
 			t.Fatalf("%s: %v\n%s", sql, err, s.process.Tail())
 		}
+		answer = got
 	}()
-	meanwhile()
+	meanwhile(func() bool { return len(read) > 0 })
 	return answer
 }
 
 // Ask runs a statement that must succeed.
 func (s *Session) Ask(t testing.TB, sql string) Answer {
 	t.Helper()
-	answer := s.Try(t, sql, func() {})
+	answer := s.Try(t, sql, func(func() bool) {})
 	if answer.Error != "" {
 		t.Fatalf("%s: %.2000s", sql, answer.Error)
 	}
@@ -109,7 +112,7 @@ func (s *Session) Commit(t testing.TB, sql string, race func()) (answer Answer) 
 	t.Helper()
 	race = sync.OnceFunc(race)
 	wait.Within(t, 4*wait.Timeout, sql, func() error {
-		answer = s.Try(t, sql, race)
+		answer = s.Try(t, sql, func(func() bool) { race() })
 		switch {
 		case answer.Error == "":
 			return nil
