@@ -19,7 +19,7 @@ func (c *cluster) retypeAndRedrive() {
 	const letters = 60
 	column := fmt.Sprint("score_", c.figures.faults)
 	retype := func(to string) []string { return []string{"retype", "--column", column, "--to", to, "--yes"} }
-	c.sendWith(column, "1", letters)
+	c.sendWith(column, "1.0", letters)
 	c.Run(retype("long")...)
 	// A worker learns of a retype a moment after its end, and would rescue a fraction until then.
 	c.awaitNewRecords()
