@@ -190,7 +190,8 @@ func TestReplayKeepsTheValuesOfTypesThatIngestionLeavesOut(t *testing.T) {
 			l.commit(l.changeOf(0, 3, l.putWithKey(test.keys)))
 			rest, reader := l.replayed(2)
 			// A shredded variant has bounds that name no field, by which Spark knows that it is shredded.
-			_, bounded := rest.LowerBoundValues()[3]
+			key, _ := l.table.Schema.FindFieldByName("key")
+			_, bounded := rest.LowerBoundValues()[key.ID]
 			expect(t, "the key has bounds", bounded, annotation == "Variant")
 			stored := reader.MetaData().Schema.Root().Field(2).LogicalType().String()
 			if !strings.HasPrefix(stored, annotation) {

@@ -232,7 +232,8 @@ func (g changes) members(asMap bool, fields ...change) change {
 		s.old, s.next = filled(olds), filled(nexts)
 		s.text = "{" + strings.Join(slices.Concat(texts[:]...), ",") + "}"
 		if asMap {
-			s.next = slices.Concat(entries[0], entries[1])
+			entries[0] = append(entries[0], entries[1]...)
+			s.next = entries[0]
 		}
 		return s
 	}}
