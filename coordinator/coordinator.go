@@ -13,6 +13,7 @@ import (
 
 	"github.com/icefence/icefence/internal/config"
 	"github.com/icefence/icefence/internal/coordinator/election"
+	"github.com/icefence/icefence/internal/coordinator/fence"
 	"github.com/icefence/icefence/internal/dest"
 	"github.com/icefence/icefence/internal/kafka"
 	"github.com/icefence/icefence/internal/protocol/round"
@@ -36,7 +37,8 @@ type coordinator struct {
 	session *session
 	calls   sync.WaitGroup
 	// swapTimes holds how long each table's last commit took.
-	swapTimes sync.Map
+	swapTimes   sync.Map
+	requestSize fence.RequestSize
 }
 
 // Run coordinates the group whenever this replica leads, until ctx ends. It then commits what it has accepted,

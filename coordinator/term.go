@@ -102,7 +102,7 @@ func (c *coordinator) fencePredecessors(ctx context.Context, s *session) (err er
 	if err := c.election.Confirm(ctx); err != nil {
 		return fmt.Errorf("confirming raft leadership: %w", err)
 	}
-	s.fence, err = fence.Open(ctx, c.cfg.KafkaOptions(), c.log)
+	s.fence, err = fence.Open(ctx, c.cfg.KafkaOptions(), &c.requestSize, c.log)
 	return err
 }
 

@@ -34,6 +34,7 @@ var errReinitialised = fmt.Errorf("%w: the client tried to renew its producer id
 // may call Close.
 type Fence struct {
 	cfg    *kafka.Options
+	size   *RequestSize
 	client *kgo.Client
 	close  func()
 
@@ -45,14 +46,14 @@ type Fence struct {
 }
 
 // Open initialises the group's transactional id. When it returns, no earlier coordinator can commit.
-func Open(ctx context.Context, cfg *kafka.Options, log zerolog.Logger) (*Fence, error) {
+func Open(ctx context.Context, cfg *kafka.Options, size *RequestSize, log zerolog.Logger) (*Fence, error) {
 	// Later versions of these requests change the producer's epoch at every commit, which the raw offset requests
 	// cannot follow.
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(int16(kmsg.EndTxn), 4)
 	versions.SetMaxKeyVersion(int16(kmsg.TxnOffsetCommit), 4)
 
-	f := &Fence{cfg: cfg}
+	f := &Fence{cfg: cfg, size: size}
 	client, err := kafka.NewClient(cfg, log, append(kafka.ControlProducer(cfg),
 		kgo.TransactionalID(kafka.CoordinatorID(cfg.Group)),
 		kgo.TransactionTimeout(transactionTimeout),
@@ -94,6 +95,9 @@ func (f *Fence) Commit(ctx context.Context, txn round.Transact) (missing []strin
 	if err != nil {
 		f.Close()
 		f.failure = f.classify(ctx, err)
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			f.size.reset() // Small requests may be what took too long.
+		}
 	}
 	return missing, f.failure
 }

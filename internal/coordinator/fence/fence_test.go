@@ -28,6 +28,7 @@ type group struct {
 	*testing.T
 	cfg   *kafka.Options
 	admin *kgo.Client
+	size  *RequestSize
 }
 
 // newGroup uses the brokers in ICEFENCE_TEST_BROKERS, or else a fake one.
@@ -42,7 +43,7 @@ func groupOn(t *testing.T, brokers []string) group {
 	name := "fence-" + rand.Text()
 	g := group{t, &kafka.Options{
 		Brokers: brokers, Group: name, ControlTopic: control.DefaultTopic(name),
-	}, kafkatest.Client(t, brokers)}
+	}, kafkatest.Client(t, brokers), &RequestSize{}}
 	if _, err := kafka.EnsureControlTopic(t.Context(), g.admin, g.cfg, zerolog.Nop()); err != nil {
 		t.Fatal(err)
 	}
@@ -51,7 +52,7 @@ func groupOn(t *testing.T, brokers []string) group {
 
 func (g group) open() *Fence {
 	g.Helper()
-	f, err := Open(g.Context(), g.cfg, zerolog.Nop())
+	f, err := Open(g.Context(), g.cfg, g.size, zerolog.Nop())
 	if err != nil {
 		g.Fatal(err)
 	}

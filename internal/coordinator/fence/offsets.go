@@ -19,17 +19,22 @@ import (
 func (f *Fence) commitOffsets(
 	ctx context.Context, group string, offsets map[string]map[int32]metadata.Committed,
 ) (missing []string, err error) {
-	err = whileConcurrent(ctx, func() error { return f.addGroup(ctx, group) })
-	if err == nil {
-		err = whileConcurrent(ctx, func() (err error) {
-			missing, err = f.sendOffsets(ctx, group, offsets)
+	wrap := func(err error) error { return fmt.Errorf("committing offsets of group %s: %w", group, err) }
+	if err := whileConcurrent(ctx, func() error { return f.addGroup(ctx, group) }); err != nil {
+		return nil, wrap(err)
+	}
+	for _, p := range split(group, offsets, f.size.bytes()) {
+		err := whileConcurrent(ctx, func() error {
+			gone, err := f.sendOffsets(ctx, group, p)
+			missing = append(missing, gone...)
 			return err
 		})
+		if err != nil {
+			return nil, wrap(f.size.onError(p.bytes, err))
+		}
 	}
-	if err != nil {
-		return nil, fmt.Errorf("committing offsets of group %s: %w", group, err)
-	}
-	return missing, nil
+	slices.Sort(missing)
+	return slices.Compact(missing), nil
 }
 
 // whileConcurrent repeats a request for as long as the broker is still completing the previous transaction.
@@ -53,28 +58,15 @@ func (f *Fence) addGroup(ctx context.Context, group string) error {
 	return kerr.ErrorForCode(response.ErrorCode)
 }
 
-func (f *Fence) sendOffsets(
-	ctx context.Context, group string, offsets map[string]map[int32]metadata.Committed,
-) (missing []string, err error) {
+func (f *Fence) sendOffsets(ctx context.Context, group string, p part) (missing []string, err error) {
 	request := kmsg.NewPtrTxnOffsetCommitRequest()
 	request.TransactionalID, request.Group, request.Generation = kafka.CoordinatorID(f.cfg.Group), group, -1
-	request.ProducerID, request.ProducerEpoch = f.producerID, f.producerEpoch
-	unanswered := 0
-	for name, partitions := range offsets {
-		topic := kmsg.TxnOffsetCommitRequestTopic{Topic: name}
-		for id, committed := range partitions {
-			partition := kmsg.NewTxnOffsetCommitRequestTopicPartition()
-			partition.Partition = id
-			partition.Offset = committed.Offset
-			partition.Metadata = kmsg.StringPtr(committed.Metadata)
-			topic.Partitions = append(topic.Partitions, partition)
-		}
-		request.Topics, unanswered = append(request.Topics, topic), unanswered+len(partitions)
-	}
+	request.ProducerID, request.ProducerEpoch, request.Topics = f.producerID, f.producerEpoch, p.topics
 	response, err := request.RequestWith(ctx, f.client)
 	if err != nil {
 		return nil, err
 	}
+	unanswered := p.partitions
 	for _, topic := range response.Topics {
 		for _, partition := range topic.Partitions {
 			unanswered--
@@ -89,5 +81,5 @@ func (f *Fence) sendOffsets(
 	if unanswered > 0 {
 		return nil, fmt.Errorf("the broker did not answer for %d partitions", unanswered)
 	}
-	return slices.Compact(missing), nil
+	return missing, nil
 }
