@@ -122,7 +122,6 @@ func (c *Core) Step(now time.Time, in Input) []Effect {
 		c.onSent(in)
 	case Faulted:
 		c.onFaulted(in)
-		c.advanceTopic(c.topics[in.Topic])
 	case Flushed:
 		c.onFlushed(in)
 		c.advanceTopic(c.topics[in.Topic])

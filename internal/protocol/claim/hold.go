@@ -26,10 +26,12 @@ func (h hold) active(now time.Time) bool { return h.fault == Diverged || now.Bef
 
 func (h hold) stop() bool { return h.fault == Blocked || h.fault == Diverged }
 
+// onFaulted looks at no other partition unless the whole topic is at fault, since all of them may fail in turn.
 func (c *Core) onFaulted(in Faulted) {
 	topic := c.topics[in.Topic]
 	if in.Fault == Broken {
 		c.onWriteFailed(topic, in.Err)
+		c.advanceTopic(topic)
 		return
 	}
 	// Halt at once, even if the wait is over by the next step: the consumer may be ahead of the position.
@@ -43,6 +45,7 @@ func (c *Core) onFaulted(in Faulted) {
 		// An operator's skip starts at the frontier. Close the open object, so that the frontier can reach the failing
 		// record and the skip does not take earlier records too.
 		c.cut(topic, in.Partition)
+		c.askIfDue(topic)
 	}
 }
 
@@ -87,10 +90,13 @@ func (topic *topic) clearHolds() {
 
 // problem returns the worst thing that holds the topic up, for the coordinator to pass on.
 func (c *Core) problem(topic *topic) *control.Problem {
-	worst := topic.hold
-	for _, p := range order.Of(topic.partitions) {
-		if p.hold.failures > 0 && (worst.failures == 0 || (p.hold.stop() && !worst.stop())) {
-			worst = p.hold
+	// Among holds that are as bad, the topic's comes first, and then the lowest partition's.
+	worst, worstID := topic.hold, int32(-1)
+	for id, p := range topic.partitions {
+		switch {
+		case p.hold.failures == 0:
+		case worst.failures == 0, p.hold.stop() && !worst.stop(), p.hold.stop() == worst.stop() && id < worstID:
+			worst, worstID = p.hold, id
 		}
 	}
 	switch {

@@ -13,10 +13,11 @@ func (c *Core) Status() status.Worker {
 	}
 	s.Joined = c.joined
 	for name, topic := range order.Of(c.topics) {
-		s.Positions[name] = control.Offsets{}
-		for id, p := range order.Of(topic.partitions) {
+		positions := make(control.Offsets, len(topic.partitions))
+		s.Positions[name] = positions
+		for id, p := range topic.partitions {
 			if p.started {
-				s.Positions[name][id] = p.next
+				positions[id] = p.next
 			} else {
 				s.Waiting++
 			}

@@ -19,6 +19,8 @@ type topic struct {
 	id         string
 	generation int64
 	partitions map[int32]*partition
+	// reading counts the partitions that are being read.
+	reading int
 
 	// discardedAt is the sequence number of the last discard. A rejection of an earlier report is ignored.
 	discardedAt int64
@@ -205,7 +207,10 @@ func (c *Core) onConsumed(in Consumed) {
 	topic.needsFlush = topic.needsFlush || in.NeedsFlush
 	if c.backlogged(topic) {
 		c.askForRound()
-		c.updateReading(topic)
+		// A poll may still hold a batch of every partition, and only the first need halt them all.
+		if topic.reading > 0 {
+			c.updateReading(topic)
+		}
 	} else if c.held >= c.cfg.RoundSize {
 		c.askForRound()
 	}
@@ -229,6 +234,7 @@ func (c *Core) updateReading(topic *topic) {
 		}
 	}
 	c.halt(topic, halt)
+	topic.reading += len(read)
 	if len(read) > 0 {
 		c.emit(Read{Topic: topic.name, TopicID: topic.id, From: read, Positions: positions})
 	}
@@ -241,6 +247,7 @@ func (c *Core) halt(topic *topic, ids []int32) {
 			p.reading, halted = false, append(halted, id)
 		}
 	}
+	topic.reading -= len(halted)
 	if len(halted) > 0 {
 		c.emit(Halt{Topic: topic.name, Partitions: halted})
 	}

@@ -136,7 +136,7 @@ func (t *Topic) describe() status.Topic {
 	if settings.Limits.StaleAfter > 0 {
 		described.Limits.StaleAfter = max(settings.Limits.StaleAfter, t.group.roundSpan()) + settings.Deadline
 	}
-	for id, p := range order.Of(meta.Partitions) {
+	for id, p := range meta.Partitions {
 		described.Lag += max(0, p.End-t.source.Confirmed(id))
 	}
 	described.RecentRecords, described.RecentErrors = t.recentRecords()

@@ -35,7 +35,7 @@ func (t *Topic) Observe(before metadata.Topic, at time.Time) {
 		t.lag.samples = nil
 		clear(t.open)
 	}
-	for id, p := range order.Of(meta.Partitions) {
+	for id, p := range meta.Partitions {
 		if !p.Listed {
 			continue
 		}
@@ -74,7 +74,7 @@ func thin(samples []sample) []sample {
 // wait for more records. That exception does not apply to an archive with a deadline, because an object that fails and
 // reopens at each deadline would then never count as late.
 func (t *Topic) passed(s sample) bool {
-	for partition, end := range order.Of(s.ends) {
+	for partition, end := range s.ends {
 		if t.source.Position(partition) < end && (t.source.Settings().Deadline > 0 || !t.InOpenObject(partition, end)) {
 			return false
 		}

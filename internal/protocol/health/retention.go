@@ -26,7 +26,7 @@ type retention struct {
 
 func (t *Topic) observeRetention(before metadata.Topic) {
 	meta := t.source.Metadata()
-	for id, p := range order.Of(meta.Partitions) {
+	for id, p := range meta.Partitions {
 		if was := before.Partitions[id]; p.Listed && was.Listed && p.Start > was.Start {
 			t.retention.trimmedAt = t.group.Now()
 		}
@@ -60,7 +60,7 @@ func (t *Topic) AskRetention() bool {
 // open objects count too, since retention does not spare them.
 func (t *Topic) overdueSince() time.Time {
 	since := t.waitingSince()
-	for partition, object := range order.Of(t.open) {
+	for partition, object := range t.open {
 		if object.first == t.source.Position(partition) && (since.IsZero() || object.since.Before(since)) {
 			since = object.since
 		}

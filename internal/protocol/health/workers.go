@@ -85,11 +85,12 @@ func (t *Topic) TakenOver(worker string, ranges []control.Range) bool {
 	})
 }
 
-// liveHolders yields the holder of every partition that has lately been answered for.
+// liveHolders yields the holder of every partition that has lately been answered for, in no order.
 func (g *Group) liveHolders(yield func(holder) bool) {
-	for _, t := range order.Of(g.topics) {
-		for partition, h := range order.Of(t.holders) {
-			if !t.silent[partition] && g.since(h.heardAt) <= max(g.roundSpan(), status.Silence) && !yield(h) {
+	since := g.Now().Add(-max(g.roundSpan(), status.Silence))
+	for _, t := range g.topics {
+		for partition, h := range t.holders {
+			if !t.silent[partition] && !h.heardAt.Before(since) && !yield(h) {
 				return
 			}
 		}
