@@ -11,6 +11,7 @@ import (
 	"github.com/icefence/icefence/internal/kafka"
 	"github.com/icefence/icefence/internal/protocol/claim"
 	"github.com/icefence/icefence/internal/protocol/ledger"
+	"github.com/icefence/icefence/internal/protocol/metadata"
 )
 
 var errRecreated = errors.New("the topic was deleted, or deleted and created again")
@@ -59,16 +60,32 @@ func (r *Reader) failTopic(topic string, sink Sink) {
 	}
 }
 
-func (r *Reader) explainOutOfRange(c *cursor) (claim.Fault, error) {
+// topicLog is what the brokers say that a topic holds.
+type topicLog struct {
+	id      string
+	extents map[int32]metadata.Extent
+	err     error
+}
+
+// logOf asks the brokers once in a poll, since all of a topic's partitions may be out of range together.
+func (r *Reader) logOf(topic string) topicLog {
+	if log, asked := r.logs[topic]; asked {
+		return log
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), kafka.CallTimeout)
 	defer cancel()
-	cluster, err := kafka.Describe(ctx, r.admin, c.topic)
-	if err != nil {
-		return claim.Passing, err
-	}
-	extent, listed := kafka.Extents(ctx, r.admin, cluster)[c.topic][c.partition]
+	cluster, err := kafka.Describe(ctx, r.admin, topic)
+	r.logs[topic] = topicLog{cluster.Topics[topic].ID, kafka.Extents(ctx, r.admin, cluster)[topic], err}
+	return r.logs[topic]
+}
+
+func (r *Reader) explainOutOfRange(c *cursor) (claim.Fault, error) {
+	log := r.logOf(c.topic)
+	extent, listed := log.extents[c.partition]
 	switch {
-	case listed && !ledger.SameTopic(cluster.Topics[c.topic].ID, r.topicIDs[c.topic]):
+	case log.err != nil:
+		return claim.Passing, log.err
+	case listed && !ledger.SameTopic(log.id, r.topicIDs[c.topic]):
 		return claim.Passing, errRecreated
 	case listed && c.next < extent.Start:
 		return claim.Blocked, fmt.Errorf("offsets %d to %d were deleted from Kafka before they were read; "+

@@ -18,7 +18,12 @@ import (
 // Compaction can leave a log that ends in batches with no record. The client skips those silently, which would leave a
 // lag that never clears. So a partition that goes quiet before its end is probed with a raw fetch.
 
-const probeInterval = time.Second
+const (
+	probeInterval = time.Second
+	// maxNeedless ends a round of probes once so many have found records. With a backlog in thousands of
+	// partitions, most of them are quiet only because they wait for their turn.
+	maxNeedless = 16
+)
 
 type probes struct {
 	running sync.WaitGroup
@@ -53,6 +58,8 @@ func (r *Reader) startProbe() {
 	if len(wanted) == 0 {
 		return
 	}
+	// A partition whose tail was skipped stays quiet, and so comes first in the end.
+	slices.SortFunc(wanted, func(a, b probe) int { return a.cursor.activeAt.Compare(b.cursor.activeAt) })
 	results := make(chan []probe, 1)
 	r.probes.results = results
 	r.probes.running.Go(func() {
@@ -86,6 +93,7 @@ func runProbes(admin *kgo.Client, codecs *kafka.Decompressor, wanted []probe, to
 		return
 	}
 	extents := kafka.Extents(ctx, admin, cluster)
+	needless := 0
 	for i := range wanted {
 		p := &wanted[i]
 		topic := cluster.Topics[p.cursor.topic]
@@ -94,8 +102,11 @@ func runProbes(admin *kgo.Client, codecs *kafka.Decompressor, wanted []probe, to
 			continue
 		}
 		p.settled = p.from >= extent.End
-		if !p.settled {
+		if !p.settled && needless < maxNeedless {
 			p.fetch(ctx, admin, codecs, topic)
+			if p.settled {
+				needless++
+			}
 		}
 	}
 }

@@ -48,6 +48,8 @@ type Reader struct {
 	asideLimit int64
 	probes     probes
 	large      []*largeBatch
+	// logs holds the answers that explain the last poll's errors, by topic.
+	logs map[string]topicLog
 }
 
 type topicPartition struct {
@@ -90,7 +92,7 @@ func NewReader(cfg *kafka.Options, log zerolog.Logger, budget int64) (*Reader, e
 	// set aside.
 	r := &Reader{
 		cfg: cfg, cursors: map[topicPartition]*cursor{}, topicIDs: map[string]string{},
-		buffers: &buffers{unpolled: map[topicPartition]usage{}},
+		buffers: &buffers{unpolled: map[topicPartition]usage{}}, logs: map[string]topicLog{},
 	}
 	r.buffers.limit, r.asideLimit = budget/8*3, budget/4
 	r.halts, r.reads, r.fetchBytes = map[string][]int32{}, map[string]map[int32]kgo.Offset{}, r.fetchBytesFor(16, 1)
@@ -268,6 +270,7 @@ func (r *Reader) Poll(ctx context.Context, sink Sink) {
 			r.fail(result.cursor, result.Err, sink)
 		}
 	}
+	clear(r.logs)
 	r.startProbe()
 }
 
