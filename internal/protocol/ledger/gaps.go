@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/icefence/icefence/control"
@@ -47,10 +48,18 @@ func JoinGaps(a, b []control.Span) (joined []control.Span) {
 	return joined
 }
 
-// without returns the spans less the offsets of cut.
-func without(spans []control.Span, cut control.Span) (kept []control.Span) {
+// without returns the spans less the offsets of the cuts, which are of different partitions.
+func without(spans []control.Span, cuts ...control.Span) (kept []control.Span) {
+	if len(spans) == 0 {
+		return nil
+	}
+	cutOf := make(map[int32]control.Span, len(cuts))
+	for _, cut := range cuts {
+		cutOf[cut.Partition] = cut
+	}
 	for _, span := range spans {
-		if span.Partition != cut.Partition {
+		cut, isCut := cutOf[span.Partition]
+		if !isCut {
 			kept = append(kept, span)
 			continue
 		}
@@ -63,6 +72,14 @@ func without(spans []control.Span, cut control.Span) (kept []control.Span) {
 		}
 	}
 	return kept
+}
+
+// onward returns, for each partition, all the offsets from its own on.
+func onward(from control.Offsets) (spans []control.Span) {
+	for partition, offset := range order.Of(from) {
+		spans = append(spans, control.Span{Partition: partition, From: offset, To: math.MaxInt64})
+	}
+	return spans
 }
 
 // EndAbsence returns an absence as it stands once the table gets records again, from reach on. stored is the table's

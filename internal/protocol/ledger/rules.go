@@ -3,7 +3,6 @@ package ledger
 import (
 	"fmt"
 	"maps"
-	"math"
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/protocol/guard"
@@ -45,14 +44,14 @@ func (t *Topic) Take(ranges []control.Range, starts control.Offsets) ([]control.
 	for _, r := range ranges {
 		if start := max(r.From, starts[r.Partition]); start < r.To {
 			t.setLedger(r.Partition, r.To, r.Position)
-			t.Gaps = without(t.Gaps, control.Span{Partition: r.Partition, From: start, To: r.To})
 		}
 	}
+	t.Gaps = without(t.Gaps, spans...)
 	return spans, nil
 }
 
-// maxSkipped bounds the stored list of skips. The oldest skips are forgotten first; by then retention has usually
-// deleted their records.
+// maxSkipped bounds the stored list of skips, unless it takes more to hold the latest move, or two skips of every
+// partition. The oldest skips are forgotten first; by then retention has usually deleted their records.
 const maxSkipped = 256
 
 // Apply records a move. It is the only way that a ledger goes down.
@@ -66,19 +65,21 @@ func (t *Topic) Apply(move *control.Move, clusterID string) {
 			Restarted: t.Restarted || len(t.Ledger) > 0,
 		}
 	}
+	earlier := len(t.Skipped)
 	switch move.Kind {
 	case control.Replay:
 		t.Damaged, t.CaughtUpMs = false, 0
 		t.forgetFrom(move.To)
 	case control.Restart:
 		t.Damaged = false
-		for partition, cut := range order.Of(Cuts(move)) {
+		cuts := Cuts(move)
+		for partition, cut := range order.Of(cuts) {
 			if seen, ok := t.Ledger[partition]; ok {
 				t.Restarted = t.Restarted || cut < seen
 				t.setLedger(partition, min(cut, seen), control.Position{})
 			}
-			t.Gaps = without(t.Gaps, control.Span{Partition: partition, From: cut, To: math.MaxInt64})
 		}
+		t.Gaps = without(t.Gaps, onward(cuts)...)
 	case control.Skip:
 		for partition, to := range order.Of(move.To) {
 			if from := max(move.From[partition], t.Ledger[partition]); from < to {
@@ -92,7 +93,8 @@ func (t *Topic) Apply(move *control.Move, clusterID string) {
 	if move.AcceptGaps {
 		t.Skipped, t.Gaps = append(t.Skipped, t.Gaps...), nil
 	}
-	t.Skipped = t.Skipped[max(0, len(t.Skipped)-maxSkipped):]
+	kept := max(maxSkipped, 2*len(move.To), len(t.Skipped)-earlier)
+	t.Skipped = t.Skipped[max(0, len(t.Skipped)-kept):]
 	if move.Handover.WithConnector() && !move.Handover.Back {
 		t.CutOver = maps.Clone(move.To)
 	}
@@ -122,9 +124,9 @@ func (t *Topic) forgetFrom(offsets control.Offsets) {
 		if seen, ok := t.Ledger[partition]; !ok || seen != to {
 			t.setLedger(partition, to, control.Position{})
 		}
-		offered := control.Span{Partition: partition, From: to, To: math.MaxInt64}
-		t.Skipped, t.Gaps = without(t.Skipped, offered), without(t.Gaps, offered)
 	}
+	offered := onward(offsets)
+	t.Skipped, t.Gaps = without(t.Skipped, offered...), without(t.Gaps, offered...)
 	Lower(t.Start, offsets)
 	Lower(t.Rerouted, offsets)
 }

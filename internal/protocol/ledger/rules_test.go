@@ -170,3 +170,17 @@ func TestTheListOfSkipsIsBounded(t *testing.T) {
 	same(t, maxSkipped, len(topic.Skipped))
 	same(t, control.Span{Partition: 0, From: 20, To: 21}, topic.Skipped[0])
 }
+
+func TestASkipOfAWideTopicIsRememberedWhole(t *testing.T) {
+	const partitions = 1000
+	var topic Topic
+	from, to := control.Offsets{}, control.Offsets{}
+	for partition := range int32(partitions) {
+		from[partition], to[partition] = 0, 10
+	}
+	topic.Apply(&control.Move{Kind: control.Skip, From: from, To: to}, "")
+	from, to = to, maps.Clone(to)
+	to[7]++
+	topic.Apply(&control.Move{Kind: control.Skip, From: from, To: to}, "")
+	same(t, partitions+1, len(topic.Skipped))
+}
