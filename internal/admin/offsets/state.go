@@ -157,7 +157,7 @@ func (g Group) findTruncations(ctx context.Context, state *State, topic *Topic, 
 	}
 	topic.positions = marks.Positions(topic.Progress)
 	for _, table := range topic.withProgress {
-		topic.positions.AddLedger(state.Stored(table, topic), topic.ID)
+		topic.positions.AddLedger(state.Stored(table, topic), topic.ID, maps.Keys(topic.Extents))
 	}
 	maps.DeleteFunc(topic.positions, func(partition int32, _ control.Position) bool {
 		return !hasKey(topic.Extents, partition) // It has no leader to ask.

@@ -1,8 +1,9 @@
 package ledger
 
 import (
+	"iter"
+
 	"github.com/icefence/icefence/control"
-	"github.com/icefence/icefence/internal/protocol/order"
 )
 
 // Positions holds the furthest known position of each partition. A log that still matches that position also matches
@@ -16,13 +17,15 @@ func (p Positions) Add(partition int32, position control.Position) {
 	}
 }
 
-// AddLedger adds the positions that a table stores, if they are in the topic with that id.
-func (p Positions) AddLedger(stored Topic, topicID string) {
+// AddLedger adds the positions that a table stores for some partitions, if they are in the topic with that id.
+func (p Positions) AddLedger(stored Topic, topicID string, partitions iter.Seq[int32]) {
 	if !SameTopic(stored.TopicID, topicID) {
 		return
 	}
-	for partition, epoch := range order.Of(stored.LeaderEpochs) {
-		p.Add(partition, control.Position{Offset: stored.Ledger[partition], LeaderEpoch: epoch})
+	for partition := range partitions {
+		if epoch, known := stored.LeaderEpochs[partition]; known {
+			p.Add(partition, control.Position{Offset: stored.Ledger[partition], LeaderEpoch: epoch})
+		}
 	}
 }
 

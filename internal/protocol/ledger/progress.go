@@ -74,7 +74,8 @@ func (p Progress) Matches(topicID string, generation int64) bool {
 	return generation == p.Generation && SameTopic(topicID, p.TopicID)
 }
 
-// Fill gives each partition that has no frontier its offset from another source, and returns those partitions.
+// Fill gives each partition that has no frontier its offset from another source, and returns those partitions,
+// sorted.
 func (p Progress) Fill(from control.Offsets) (filled []int32) {
 	for partition, offset := range order.Of(from) {
 		if _, known := p.Frontier[partition]; !known {

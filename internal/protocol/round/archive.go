@@ -2,6 +2,7 @@ package round
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/protocol/ledger"
@@ -101,12 +102,11 @@ func (t *topic) fillFromArchives(p ledger.Progress) {
 		if !d.isConfiguredArchive() || !ledger.SameTopic(stored.TopicID, p.TopicID) {
 			continue
 		}
-		for _, partition := range p.Fill(stored.Ledger) {
-			for _, r := range t.recalled {
-				for _, span := range r.Ranges {
-					if span.Partition == partition && p.Matches(r.TopicID, r.Generation) {
-						p.Frontier[partition] = min(p.Frontier[partition], span.From)
-					}
+		filled := p.Fill(stored.Ledger)
+		for _, r := range t.recalled {
+			for _, span := range r.Ranges {
+				if _, lost := slices.BinarySearch(filled, span.Partition); lost && p.Matches(r.TopicID, r.Generation) {
+					p.Frontier[span.Partition] = min(p.Frontier[span.Partition], span.From)
 				}
 			}
 		}

@@ -2,6 +2,7 @@ package round
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/protocol/health"
@@ -10,6 +11,10 @@ import (
 )
 
 // This file tells workers where to read.
+
+// maxResumeOffsets keeps a resume event to about 1 MB. Each partition has an offset for the reach, and after a replay one
+// for each of the other tables.
+const maxResumeOffsets = 10_000
 
 func (t *topic) onAnnounce(event *control.Announce) {
 	t.term.rounds.answered(t.name, event.Partitions)
@@ -57,13 +62,33 @@ func (t *topic) answerAnnouncements() {
 
 // resume answers a worker. While the topic is not open, the answer names no partition, and the worker asks again.
 func (t *topic) resume(to control.Sender, partitions []int32, rejected bool) {
-	event, open := t.emptyResume(to, rejected), t.open()
+	var started []int32
+	open := t.open()
 	for _, partition := range partitions {
-		if reach, known := t.reach[partition]; !known {
+		if _, known := t.reach[partition]; !known {
 			t.term.describer.wanted = true
 		} else if open {
-			event.Reach[partition] = reach
+			started = append(started, partition)
 		}
+	}
+	whole := t.resumeOf(to, started, rejected)
+	most := max(1, maxResumeOffsets/(1+len(whole.Ledgers)))
+	if len(started) <= most {
+		t.term.outbox.answer(whole)
+		return
+	}
+	for some := range slices.Chunk(started, most) {
+		t.term.outbox.answer(t.resumeOf(to, some, rejected))
+		if rejected {
+			return // The worker heeds one rejection, and then announces the other partitions.
+		}
+	}
+}
+
+func (t *topic) resumeOf(to control.Sender, partitions []int32, rejected bool) *control.Resume {
+	event := t.emptyResume(to, rejected)
+	for _, partition := range partitions {
+		event.Reach[partition] = t.reach[partition]
 	}
 	event.Positions = t.furthest(event.Reach)
 	for name, d := range order.Of(t.destinations) {
@@ -74,7 +99,7 @@ func (t *topic) resume(to control.Sender, partitions []int32, rejected bool) {
 			event.Ledgers[name] = ahead
 		}
 	}
-	t.term.outbox.answer(event)
+	return event
 }
 
 // holdBack tells a worker with other routing rules to wait.
@@ -98,19 +123,20 @@ func (t *topic) furthest(reach control.Offsets) ledger.Positions {
 	if len(reach) == 0 {
 		return nil
 	}
-	furthest := maps.Clone(t.positions)
+	furthest := ledger.Positions{}
+	for partition := range reach {
+		furthest.Add(partition, t.positions[partition])
+	}
 	for _, r := range t.reports {
 		for _, span := range r.spans {
-			furthest.Add(span.Partition, span.Position)
+			if _, asked := reach[span.Partition]; asked {
+				furthest.Add(span.Partition, span.Position)
+			}
 		}
 	}
 	for _, d := range order.Of(t.destinations) {
-		furthest.AddLedger(d.stored(t), t.TopicID)
+		furthest.AddLedger(d.stored(t), t.TopicID, maps.Keys(reach))
 	}
-	maps.DeleteFunc(furthest, func(partition int32, _ control.Position) bool {
-		_, asked := reach[partition]
-		return !asked
-	})
 	return furthest
 }
 

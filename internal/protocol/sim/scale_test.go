@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/protocol/claim"
 	"github.com/icefence/icefence/internal/protocol/round"
 )
@@ -148,4 +149,37 @@ func TestThreeHundredTopicsAndTables(t *testing.T) {
 	// Four times the topics take longer too, and so see more ticks and metadata requests.
 	// Quadratic work would give 16 times or more.
 	within(t, "bytes allocated for four times the topics", large, 3*small, 7*small)
+}
+
+// After a replay of one table, a worker must hear where each of the others stands in each partition.
+func TestAResumeForManyPartitionsAndTablesComesInParts(t *testing.T) {
+	const partitions = 2600
+	tables := []string{"a", "b", "c", "d"}
+	s := newScene(t, untraced, every(time.Minute), topics(topicSetup{"orders", partitions, tables}))
+	s.lead()
+	s.startWorker()
+	s.fill(1)
+	s.run(time.Second)
+	s.askForRound()
+	s.catchUp()
+
+	largest := 0
+	s.meddle(func(c call, _ *fate) {
+		if c.txn == nil {
+			return
+		}
+		for _, event := range c.txn.Events {
+			if resume, ok := event.(*control.Resume); ok {
+				largest = max(largest, len(resume.Reach)*(1+len(resume.Ledgers)))
+			}
+		}
+	})
+	s.carryOut(s.replay(s.orders, "a"))
+	s.run(2 * time.Second)
+	s.askForRound()
+	s.catchUp()
+	within(t, "offsets in the largest resume", largest, 9000, 10_000)
+	for _, table := range tables {
+		s.wantRows(table, partitions)
+	}
 }
