@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -99,6 +100,21 @@ func CheckControlReplicas(ctx context.Context, client *kgo.Client, cfg *Options)
 	if wanted := min(len(metadata.Brokers), controlReplicas); has < wanted {
 		return fmt.Errorf("its replication factor is %d, so the loss of a broker may stop commits; "+
 			"raise it to %d with kafka-reassign-partitions", has, wanted)
+	}
+	return nil
+}
+
+// CheckControlLimit returns an error if the control topic takes smaller events than it would be created with. It
+// returns nil if the principal may not read the topic's settings.
+func CheckControlLimit(ctx context.Context, client *kgo.Client, cfg *Options) error {
+	described, _ := kadm.NewClient(client).DescribeTopicConfigs(ctx, cfg.ControlTopic)
+	topic, _ := described.On(cfg.ControlTopic, nil)
+	for _, setting := range topic.Configs {
+		limit, err := strconv.Atoi(setting.MaybeValue())
+		if setting.Key == "max.message.bytes" && err == nil && limit < maxEventBytes {
+			return fmt.Errorf("its max.message.bytes is %d, which the events of a large group may pass; "+
+				"raise it to %d with kafka-configs", limit, maxEventBytes)
+		}
 	}
 	return nil
 }

@@ -106,6 +106,21 @@ func TestAControlTopicWithTooFewReplicasIsNamed(t *testing.T) {
 	}
 }
 
+func TestAControlTopicWithALowLimitIsNamed(t *testing.T) {
+	client := kafkatest.Client(t, kafkatest.Start(t, kfake.SeedTopics(1, "by-hand")).ListenAddrs())
+	err := CheckControlLimit(t.Context(), client, &Options{ControlTopic: "by-hand"})
+	if err == nil || !strings.Contains(err.Error(), "raise it to 8388608") {
+		t.Errorf("a topic with the broker's default limit gave %v", err)
+	}
+	own := &Options{ControlTopic: "own"}
+	if _, err = EnsureControlTopic(t.Context(), client, own, zerolog.Nop()); err == nil {
+		err = CheckControlLimit(t.Context(), client, own)
+	}
+	if err != nil {
+		t.Errorf("a topic that a coordinator created gave %v", err)
+	}
+}
+
 func TestAStalledControlTopicIsExplained(t *testing.T) {
 	cluster := kafkatest.Start(t, kfake.SeedTopics(1, "control"))
 	client, cfg := kafkatest.Client(t, cluster.ListenAddrs()), &Options{ControlTopic: "control"}

@@ -124,6 +124,8 @@ func (c *checker) controlTopic(ctx context.Context) []Line {
 			line = s.fail(err)
 		} else if err := kafka.CheckControlReplicas(ctx, c.Client, c.Config.KafkaOptions()); err != nil {
 			line = s.line(Warn, "%v", err)
+		} else if err := kafka.CheckControlLimit(ctx, c.Client, c.Config.KafkaOptions()); err != nil {
+			line = s.line(Warn, "%v", err)
 		}
 	}
 	return []Line{line}

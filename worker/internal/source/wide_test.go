@@ -8,6 +8,7 @@ import (
 
 	"github.com/rs/zerolog"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -17,6 +18,7 @@ import (
 	"github.com/icefence/icefence/internal/kafkatest"
 	"github.com/icefence/icefence/internal/protocol/claim"
 	"github.com/icefence/icefence/internal/record/pipeline"
+	"github.com/icefence/icefence/internal/record/spec"
 )
 
 const widePartitions = 100
@@ -109,5 +111,34 @@ func TestOnlyTheQuietestPartitionsOfABacklogAreProbed(t *testing.T) {
 	}
 	if fetches() != maxNeedless {
 		t.Fatalf("the probes took %d fetches", fetches())
+	}
+}
+
+// lines is a log that hands over its first line.
+type lines chan string
+
+func (l lines) Write(line []byte) (int, error) {
+	select {
+	case l <- string(line):
+	default:
+	}
+	return len(line), nil
+}
+
+func TestAGroupThatTheBrokerCannotStoreNamesTheRemedies(t *testing.T) {
+	t.Parallel()
+	cluster, log := kafkatest.Start(t, kfake.SeedTopics(1, "in")), make(lines, 1)
+	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.SyncGroup}, Err: kerr.UnknownServerError, Count: -1})
+	cfg := &kafka.Options{Brokers: cluster.ListenAddrs(), Group: "g"}
+	cfg.SessionTimeout = 10 * time.Second
+	group := &spec.Deployment{Pipelines: []spec.Pipeline{{Topics: []string{"in"}}}}
+	member, err := Join(cfg, group, zerolog.New(log).Level(zerolog.WarnLevel), func(claim.Input) {})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer member.Leave()
+	kafkatest.Eventually(t, "a warning", func() bool { return len(log) > 0 })
+	if line := <-log; !strings.Contains(line, "__consumer_offsets") || !strings.Contains(line, "group-protocol") {
+		t.Fatalf("got %s", line)
 	}
 }
