@@ -21,11 +21,14 @@ func topicConfigs(cfg *config.Config, names []string) map[string]round.TopicConf
 	for _, name := range names {
 		start := cfg.PipelinesOf(name)[0].Start
 		topic := round.TopicConfig{
-			Tables: cfg.TablesOf(name), Feeds: cfg.FeedsOf(name), Routing: cfg.RoutingOf(name), Clash: clashes[name],
+			Tables: cfg.TablesOf(name), Routing: cfg.RoutingOf(name), Clash: clashes[name],
 			StartLatest: start.Latest,
 			Hash:        cfg.HashOf(name), Limits: status.Limits{StaleAfter: math.MaxInt64, ErrorRatio: 1},
 		}
 		for _, p := range cfg.PipelinesOf(name) {
+			if topic.Feeds == nil && p.NamedByRecords() {
+				topic.Feeds = cfg.FeedsOf(name)
+			}
 			topic.Limits.StaleAfter = min(topic.Limits.StaleAfter, p.StaleAfter)
 			topic.Limits.ErrorRatio = min(topic.Limits.ErrorRatio, p.DeadLetters.UnhealthyAbove)
 		}

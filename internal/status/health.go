@@ -48,7 +48,7 @@ func (g Group) Judged() Group {
 			symptoms = append(symptoms, control.Symptom{Kind: Gap, Table: p.Table, Message: p.Message})
 		}
 	}
-	if len(g.Topics) == 0 && g.Term != nil && g.since(g.Term.Since) >= obstaclePatience {
+	if len(g.Topics)+g.Omitted.Topics == 0 && g.Term != nil && g.since(g.Term.Since) >= obstaclePatience {
 		symptoms = append(symptoms, control.Symptom{Kind: Failing, Message: "`topic-regex` matches no topic; " +
 			"it must match a whole name, so check it, `topic-exclude` and the permission to describe topics"})
 	}

@@ -3,6 +3,7 @@
 package health
 
 import (
+	"iter"
 	"slices"
 	"time"
 
@@ -30,6 +31,8 @@ type Env struct {
 	// Counts belongs to the process, and outlives the group.
 	Counts                 *status.Counts
 	Interval, RoundTimeout time.Duration
+	// Active yields, by name, some topics that include all that are not [Topic.Calm].
+	Active iter.Seq[*Topic]
 }
 
 // Source is a topic as the coordinator knows it. Health only reads it.
@@ -58,9 +61,10 @@ type Settings struct {
 type Group struct {
 	Env
 	topics map[string]*Topic
-	// held counts, by worker, the partitions that it is the holder of.
-	held map[string]int
-	// inherited is set once InheritWaits has run. From then on the waits come from this term's samples.
+	// members holds the workers that are the holder of some partition.
+	members map[string]*member
+	// recalled holds a predecessor's waits, until InheritWaits has made them samples of this term.
+	recalled  map[string]int64
 	inherited bool
 	// logged is the kind of symptom that was last logged.
 	logged string
@@ -88,7 +92,7 @@ type Topic struct {
 
 // New returns a group with no topics.
 func New(env Env) *Group {
-	return &Group{Env: env, topics: map[string]*Topic{}, held: map[string]int{}}
+	return &Group{Env: env, topics: map[string]*Topic{}, members: map[string]*member{}}
 }
 
 // Add begins to follow a topic.
@@ -115,15 +119,45 @@ func (g *Group) since(then time.Time) time.Duration { return g.Now().Sub(then) }
 // roundSpan is the longest that a record waits when nothing is wrong: for a round, for its workers and for its tables.
 func (g *Group) roundSpan() time.Duration { return g.Interval + 2*min(g.RoundTimeout, g.Interval) }
 
-// Judge adds the configured topics to a description of the group, and returns it with its verdict.
-func (g *Group) Judge(described status.Group) status.Group {
+// Calm reports whether the topic has nothing to say in a heartbeat, and will have nothing until it is told something.
+func (t *Topic) Calm() bool {
+	meta := t.source.Metadata()
+	troubled := func(b bucket) bool { return len(b.errors) > 0 || b.rescues.records > 0 }
+	return len(t.lag.samples)+len(t.silent)+len(t.workerProblems) == 0 && t.obstacle == "" &&
+		!slices.ContainsFunc(t.recentBuckets(), troubled) && !meta.Incomplete() && t.behind() == 0
+}
+
+// Describe adds the configured topics to a description of the group, and returns it with its verdict.
+func (g *Group) Describe(described status.Group) status.Group {
 	for _, t := range order.Of(g.topics) {
-		if t.source.Settings().Configured {
-			topic := t.describe()
-			described.Topics, described.Lag = append(described.Topics, topic), described.Lag+topic.Lag
-		}
+		t.addTo(&described)
 	}
 	return described.Judged()
+}
+
+// Judge gives the same verdict and lag as [Group.Describe], but omits calm topics. configured counts all the topics of
+// the settings.
+func (g *Group) Judge(described status.Group, configured int) status.Group {
+	for t := range g.Active {
+		t.addTo(&described)
+	}
+	described.Omitted.Topics = configured - len(described.Topics)
+	return described.Judged()
+}
+
+func (t *Topic) addTo(group *status.Group) {
+	if t.source.Settings().Configured {
+		topic := t.describe()
+		group.Topics, group.Lag = append(group.Topics, topic), group.Lag+topic.Lag
+	}
+}
+
+// behind counts the offsets above the confirmed frontier.
+func (t *Topic) behind() (offsets int64) {
+	for id, p := range t.source.Metadata().Partitions {
+		offsets += max(0, p.End-t.source.Confirmed(id))
+	}
+	return offsets
 }
 
 func (t *Topic) describe() status.Topic {
@@ -131,28 +165,35 @@ func (t *Topic) describe() status.Topic {
 	described := status.Topic{
 		Name: t.name, Partitions: len(meta.Partitions), Paused: t.source.Paused(), Unseen: meta.Incomplete(),
 		WaitingSince: t.waitingSince(), Obstacle: t.obstacle, ObstacleSince: t.obstacleSince, Expiring: t.expiring(),
-		Unknown: t.unknownFields(), Limits: settings.Limits,
+		Unknown: t.unknownFields(), Limits: settings.Limits, Lag: t.behind(),
 	}
 	if settings.Limits.StaleAfter > 0 {
 		described.Limits.StaleAfter = max(settings.Limits.StaleAfter, t.group.roundSpan()) + settings.Deadline
-	}
-	for id, p := range meta.Partitions {
-		described.Lag += max(0, p.End-t.source.Confirmed(id))
 	}
 	described.RecentRecords, described.RecentErrors = t.recentRecords()
 	described.RecentRescued, described.MostRescued = t.recentRescued()
 	return described
 }
 
-// NoteObstacles notes what holds each topic up, and since when the topic has been held up.
+// NoteObstacles notes what holds each topic up, and since when the topic has been held up. The topics that the problems
+// concern must be among the active ones.
 func (g *Group) NoteObstacles(problems []control.Problem) {
-	for name, t := range order.Of(g.topics) {
-		i := slices.IndexFunc(problems, func(p control.Problem) bool { return !p.Benign && p.Concerns(name) })
+	obstacles := map[string]string{}
+	for _, p := range slices.Backward(problems) {
 		switch {
-		case i >= 0 && problems[i].Table != "":
-			t.obstacle = problems[i].String()
-		case i >= 0:
-			t.obstacle = problems[i].Message
+		case p.Benign:
+		case p.Table == "":
+			obstacles[p.Topic] = p.Message
+		default:
+			for _, name := range p.Topics {
+				obstacles[name] = p.String()
+			}
+		}
+	}
+	for t := range g.Active {
+		switch obstacle, held := obstacles[t.name]; {
+		case held:
+			t.obstacle = obstacle
 		case t.source.Metadata().Incomplete():
 			t.obstacle = "the broker does not say what it holds; a partition may have no leader"
 		case len(t.silent) > 0:

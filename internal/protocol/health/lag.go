@@ -18,8 +18,6 @@ const maxSamples = 32
 type lag struct {
 	// samples are oldest first.
 	samples []sample
-	// inherited is when a predecessor first saw the oldest uncommitted record.
-	inherited time.Time
 }
 
 // sample says that the offsets below ends existed at a time.
@@ -95,10 +93,10 @@ func (t *Topic) waitingSince() time.Time {
 // RecallWaits takes in a predecessor's [Group.Waits]. Without those waits, a coordinator that keeps failing would
 // restart every wait, and so keep the group healthy.
 func (g *Group) RecallWaits(sinceMs map[string]int64) {
-	for name, t := range order.Of(g.topics) {
-		t.lag.inherited = time.Time{}
-		if ms := sinceMs[name]; ms > 0 && ms < g.Now().UnixMilli() {
-			t.lag.inherited = time.UnixMilli(ms)
+	g.recalled = map[string]int64{}
+	for name, ms := range sinceMs {
+		if ms > 0 && ms < g.Now().UnixMilli() {
+			g.recalled[name] = ms
 		}
 	}
 }
@@ -107,9 +105,9 @@ func (g *Group) RecallWaits(sinceMs map[string]int64) {
 // moved.
 func (g *Group) InheritWaits() {
 	g.inherited = true
-	for _, t := range order.Of(g.topics) {
-		if l := &t.lag; len(l.samples) > 0 && !l.inherited.IsZero() {
-			first := sample{at: l.inherited, ends: control.Offsets{}}
+	for name, ms := range order.Of(g.recalled) {
+		if t := g.topics[name]; t != nil && len(t.lag.samples) > 0 {
+			l, first := &t.lag, sample{at: time.UnixMilli(ms), ends: control.Offsets{}}
 			for partition := range order.Of(l.samples[0].ends) {
 				first.ends[partition] = t.source.Position(partition) + 1
 			}
@@ -121,13 +119,14 @@ func (g *Group) InheritWaits() {
 // Waits returns when the oldest late record was first seen, for the topics that have waited longest.
 func (g *Group) Waits() map[string]int64 {
 	waits := map[string]int64{}
-	for name, t := range order.Of(g.topics) {
-		since := t.lag.inherited
+	for t := range g.Active {
+		ms, waiting := g.recalled[t.name]
 		if g.inherited {
-			since = t.waitingSince()
+			since := t.waitingSince()
+			ms, waiting = since.UnixMilli(), !since.IsZero()
 		}
-		if !since.IsZero() && t.source.Settings().Configured {
-			waits[name] = since.UnixMilli()
+		if waiting && t.source.Settings().Configured {
+			waits[t.name] = ms
 		}
 	}
 	names := order.Keys(waits)

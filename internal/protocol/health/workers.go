@@ -23,9 +23,18 @@ type Worker struct {
 
 // holder is the worker that last announced or reported a partition.
 type holder struct {
-	Worker
+	*member
 	heardAt time.Time
 	differs bool
+}
+
+// member is a worker that is the holder of some partition.
+type member struct {
+	name     string
+	features []string
+	heardAt  time.Time
+	// held counts its partitions, and silent those of them that it has not answered for.
+	held, silent int
 }
 
 type workerProblem struct {
@@ -37,13 +46,20 @@ type workerProblem struct {
 
 // HearWorker notes that a worker holds these partitions.
 func (t *Topic) HearWorker(worker Worker, partitions []int32) {
+	g := t.group
 	for _, partition := range partitions {
-		if _, exists := t.source.Metadata().Partitions[partition]; exists {
-			t.release(partition)
-			t.group.held[worker.Name]++
-			t.holders[partition] = holder{worker, t.group.Now(), worker.Settings != t.source.Settings().Hash}
-			delete(t.silent, partition)
+		if _, exists := t.source.Metadata().Partitions[partition]; !exists {
+			continue
 		}
+		m := g.members[worker.Name]
+		if m == nil {
+			m = &member{name: worker.Name}
+			g.members[worker.Name] = m
+		}
+		m.features, m.heardAt, m.held = worker.Features, g.Now(), m.held+1
+		t.release(partition)
+		t.holders[partition] = holder{m, g.Now(), worker.Settings != t.source.Settings().Hash}
+		delete(t.silent, partition)
 	}
 }
 
@@ -54,20 +70,23 @@ func (t *Topic) release(partition int32) {
 		return
 	}
 	delete(t.holders, partition)
-	t.group.held[h.Name]--
-	if t.group.held[h.Name] == 0 {
-		delete(t.group.held, h.Name)
+	h.held--
+	if t.silent[partition] {
+		h.silent--
+	}
+	if h.held == 0 {
+		delete(t.group.members, h.name)
 	}
 }
 
 // Holds reports whether a worker was the last to answer for some partition, however long ago.
-func (g *Group) Holds(worker string) bool { return g.held[worker] > 0 }
+func (g *Group) Holds(worker string) bool { return g.members[worker] != nil }
 
 // ForgetWorker takes a worker for gone until it is heard again.
 func (g *Group) ForgetWorker(worker string) {
 	for _, t := range g.topics {
 		for partition, h := range t.holders {
-			if h.Name == worker {
+			if h.name == worker {
 				t.release(partition)
 			}
 		}
@@ -75,51 +94,58 @@ func (g *Group) ForgetWorker(worker string) {
 }
 
 // SetSilent notes the partitions that no worker answered for in a round.
-func (t *Topic) SetSilent(partitions map[int32]bool) { t.silent = maps.Clone(partitions) }
+func (t *Topic) SetSilent(partitions map[int32]bool) {
+	t.countSilent(-1)
+	t.silent = maps.Clone(partitions)
+	t.countSilent(1)
+}
+
+func (t *Topic) countSilent(each int) {
+	for partition := range t.silent {
+		if h, held := t.holders[partition]; held {
+			h.silent += each
+		}
+	}
+}
 
 // TakenOver reports whether another worker now holds the partition of one of the ranges.
 func (t *Topic) TakenOver(worker string, ranges []control.Range) bool {
 	return slices.ContainsFunc(ranges, func(span control.Range) bool {
 		holder, held := t.holders[span.Partition]
-		return held && holder.Name != worker
+		return held && holder.name != worker
 	})
 }
 
-// liveHolders yields the holder of every partition that has lately been answered for, in no order.
-func (g *Group) liveHolders(yield func(holder) bool) {
-	since := g.Now().Add(-max(g.roundSpan(), status.Silence))
-	for _, t := range g.topics {
-		for partition, h := range t.holders {
-			if !t.silent[partition] && !h.heardAt.Before(since) && !yield(h) {
-				return
-			}
-		}
-	}
+func (g *Group) heardLately(at time.Time) bool {
+	return g.since(at) <= max(g.roundSpan(), status.Silence)
 }
 
 // Workers returns the sorted names of the live workers. It leaves out workers that lack one of the features.
-func (g *Group) Workers(features ...string) []string {
-	live := map[string]bool{}
-	for h := range g.liveHolders {
-		if !slices.ContainsFunc(features, func(feature string) bool { return !slices.Contains(h.Features, feature) }) {
-			live[h.Name] = true
+func (g *Group) Workers(features ...string) (live []string) {
+	for name, m := range order.Of(g.members) {
+		lacks := func(feature string) bool { return !slices.Contains(m.features, feature) }
+		if m.silent < m.held && g.heardLately(m.heardAt) && !slices.ContainsFunc(features, lacks) {
+			live = append(live, name)
 		}
 	}
-	return order.Keys(live)
+	return live
 }
 
-// Members describes the live workers.
+// Members describes the live workers, with the partitions that each has lately answered for.
 func (g *Group) Members() (sorted []status.Member) {
 	members := map[string]status.Member{}
-	for h := range g.liveHolders {
-		m := members[h.Name]
-		m.Name, m.Partitions, m.Differs = status.Name(h.Name), m.Partitions+1, m.Differs || h.differs
-		if h.heardAt.After(m.HeardAt) {
-			m.HeardAt = h.heardAt
+	for _, t := range g.topics {
+		for partition, h := range t.holders {
+			if t.silent[partition] || !g.heardLately(h.heardAt) {
+				continue
+			}
+			m := members[h.name]
+			m.Partitions, m.Differs, m.HeardAt = m.Partitions+1, m.Differs || h.differs, h.member.heardAt
+			members[h.name] = m
 		}
-		members[h.Name] = m
 	}
-	for _, m := range order.Of(members) {
+	for name, m := range order.Of(members) {
+		m.Name = status.Name(name)
 		sorted = append(sorted, m)
 	}
 	return sorted

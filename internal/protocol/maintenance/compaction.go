@@ -62,10 +62,14 @@ func (t *Table) countFiles(added int) {
 	t.planWanted, t.newFiles = true, 0
 }
 
-// planIsDue lets a job go first, whose tasks read the same files.
-func (t *Table) planIsDue() bool {
-	return (t.planWanted || t.replanIsDue()) && t.dest.Head().Upkeep.Compact && !t.planning && t.jobs.run == nil &&
-		!t.planner.Now().Before(t.planAt)
+// nextPlan says when the table wants a plan, if it does. A job goes first, since its tasks read the same files.
+func (t *Table) nextPlan() (at time.Time, wanted bool) {
+	at = t.planAt
+	if !t.planWanted && t.replanAt.After(at) {
+		at = t.replanAt
+	}
+	return at, (t.planWanted || !t.replanAt.IsZero()) && t.dest.Head().Upkeep.Compact && !t.planning &&
+		t.jobs.run == nil && t.active()
 }
 
 func (t *Table) replanIsDue() bool {

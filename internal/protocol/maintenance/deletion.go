@@ -45,11 +45,11 @@ func (t *Table) sweepIsDue() bool {
 	return t.sweepDue && !t.deleting && !t.request.at(expiring) && t.planner.calls < maxCalls
 }
 
-// purgeIsDue leaves half of the calls to plans and sweeps, since a new term owes a purge to every table at once.
-func (t *Table) purgeIsDue() bool {
+// nextPurge says when the table wants a purge, if it does.
+func (t *Table) nextPurge() (at time.Time, wanted bool) {
 	interval := t.dest.Head().Upkeep.PurgeInterval
-	return interval > 0 && t.planner.Now().Sub(t.purgedAt) >= interval && !t.deleting && t.request == nil &&
-		t.planner.calls < maxCalls/2
+	return t.purgedAt.Add(interval),
+		interval > 0 && !t.deleting && t.request == nil && (t.active() || t.owesFirstPurge())
 }
 
 func (t *Table) owesFirstPurge() bool {

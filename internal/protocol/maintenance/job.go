@@ -63,6 +63,7 @@ type run struct {
 
 // RequestJob takes in a request, which must name the table.
 func (t *Table) RequestJob(event *control.JobRequest) {
+	t.Watch()
 	j := &t.jobs
 	if j.asked != nil && j.asked.ID != event.ID && !t.storesJob(event.ID) {
 		t.endRequest(event, ErrBusy)

@@ -6,7 +6,6 @@
 package maintenance
 
 import (
-	"slices"
 	"time"
 
 	"github.com/icefence/icefence/control"
@@ -105,6 +104,7 @@ type Result struct {
 type Planner struct {
 	Env
 	tables map[string]*Table
+	schedule
 	// calls counts the calls in flight, and plans counts how many of them are plans.
 	calls, plans int
 	// running holds, by worker, the task that it has not finished.
@@ -118,42 +118,6 @@ func New(env Env) *Planner {
 	return &Planner{Env: env, tables: map[string]*Table{}, running: map[string]*Task{}}
 }
 
-// Tick starts the calls that are due.
-func (p *Planner) Tick() {
-	var unplanned []*Table
-	for _, t := range order.Of(p.tables) {
-		t.dropSilentTasks()
-		t.advanceJob()
-		if t.request != nil {
-			t.request.advance()
-		}
-		switch {
-		case !t.active() && !t.owesFirstPurge():
-		case !p.Stopping() && t.sweepIsDue():
-			t.sweepDue, t.deleting = false, true
-			p.start(Call{Kind: Sweep, Table: t.name})
-		case !p.Stopping() && t.planIsDue():
-			unplanned = append(unplanned, t)
-		case t.purgeIsDue():
-			t.firstPurging, t.purgedAt, t.deleting = t.purgedAt.IsZero(), p.Now(), true
-			p.start(Call{Kind: Purge, Table: t.name})
-		}
-	}
-	p.assignWaiting()
-	if len(unplanned) == 0 || p.calls >= maxCalls {
-		return
-	}
-	slices.SortStableFunc(unplanned, func(a, b *Table) int { return a.planAt.Compare(b.planAt) })
-	workers := p.Workers()
-	for _, t := range unplanned {
-		// Each plan in flight has a claim to one of the idle workers.
-		if free := len(p.idle(workers, t.request.helper())) - p.plans; free > 0 && p.calls < maxCalls {
-			p.plans++
-			p.start(t.plan(free))
-		}
-	}
-}
-
 func (p *Planner) start(call Call) {
 	p.calls++
 	p.Start(call)
@@ -162,7 +126,9 @@ func (p *Planner) start(call Call) {
 // Finish takes in the result of a call.
 func (p *Planner) Finish(result Result) {
 	p.calls--
-	switch t := p.tables[result.Table]; result.Kind {
+	t := p.tables[result.Table]
+	t.Watch()
+	switch result.Kind {
 	case Plan:
 		p.plans--
 		t.onPlanned(result)

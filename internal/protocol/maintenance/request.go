@@ -52,6 +52,7 @@ func (t *Table) Request(event *control.UpkeepRequest) (bool, error) {
 		table: t, result: control.UpkeepResult{ID: event.ID}, worker: event.Worker, askedAt: t.planner.Now(),
 	}
 	t.failures = 0
+	t.Watch()
 	for i := range t.unreadable {
 		t.unreadable[i].until = time.Time{} // Each file gets one more try.
 	}

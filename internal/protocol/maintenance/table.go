@@ -49,6 +49,7 @@ type Table struct {
 	planner *Planner
 	name    string
 	dest    Destination
+	watched bool
 	// oldestExpected returns the creation time of the oldest file that a report holds for the table, or ms if that is
 	// earlier.
 	oldestExpected func(ms int64) int64
@@ -72,12 +73,14 @@ func (p *Planner) Add(name string, dest Destination, oldestExpected func(ms int6
 	return p.tables[name]
 }
 
-// fit reports whether the table is fit for upkeep. A commit to a damaged table would hide the damage.
-func (t *Table) fit() bool {
+// wanted reports whether upkeep applies to the table, as its head and its pauses stand.
+func (t *Table) wanted() bool {
 	head := t.dest.Head()
-	return head.Upkeep.Enabled && head.State.Epoch > 0 && t.dest.Problem() == nil && !t.dest.Moving() &&
-		(t.request != nil || !t.dest.Paused())
+	return head.Upkeep.Enabled && head.State.Epoch > 0 && (t.request != nil || !t.dest.Paused())
 }
+
+// fit reports whether the table is fit for upkeep. A commit to a damaged table would hide the damage.
+func (t *Table) fit() bool { return t.wanted() && t.dest.Problem() == nil && !t.dest.Moving() }
 
 func (t *Table) active() bool { return !t.planner.Stopping() && t.fit() }
 
@@ -86,6 +89,7 @@ func (t *Table) HasTurn() bool { return t.hasTurn || t.HoldsRecords() }
 
 // Appended is called after an append of that many files. before is the state that the append replaced.
 func (t *Table) Appended(files int, before ledger.State) {
+	t.Watch()
 	t.countFiles(files)
 	t.hasTurn = (t.anyDecided() && (t.active() || t.jobs.run != nil)) || t.request.Ready() || t.jobs.queued != nil
 	t.sweepDue = t.sweepDue || (before.CutoffMs > 0 && t.dest.Head().State.CutoffMs > before.CutoffMs)

@@ -69,6 +69,7 @@ func (t *Table) newTask(planned control.RewriteTask, owner owner) *Task {
 	task.Task = planned
 	task.Task.ID = t.planner.NewID()
 	t.tasks = append(t.tasks, task)
+	t.Watch()
 	return task
 }
 

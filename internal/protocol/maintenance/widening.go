@@ -28,6 +28,7 @@ type widenings struct {
 
 // Widen notes the changes that a worker calls for.
 func (t *Table) Widen(changes []control.TypeChange) {
+	t.Watch()
 	w := &t.jobs.widenings
 	for _, change := range changes {
 		w.needless = slices.DeleteFunc(w.needless, func(other control.TypeChange) bool { return other == change })

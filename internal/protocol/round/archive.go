@@ -67,7 +67,7 @@ func (a archive) admit(m *move, decision *control.Move) error {
 
 func (d *destination) isConfiguredArchive() bool { return d.configured && !d.kind.hasSnapshots() }
 
-func (t *topic) archived() bool { return order.Any(t.destinations, (*destination).isConfiguredArchive) }
+func (t *topic) archived() bool { return slices.ContainsFunc(t.settings.Tables, ledger.IsArchive) }
 
 // decidable returns the accepted reports that may be decided now. That is all of them, unless a partition is moving
 // into or out of an archive. The first report for the new destination then waits until the old destination has

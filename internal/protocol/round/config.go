@@ -34,7 +34,7 @@ type Config struct {
 type TopicConfig struct {
 	// Tables lists the destinations that the settings name for the topic.
 	Tables []string
-	// Feeds, if set, says which other tables the topic's records may name.
+	// Feeds says which other tables the topic's records may name. It is nil if they name none.
 	Feeds func(table string) bool
 	// Clash, if set, is the message that says that the settings give the topic's table to another topic too, by
 	// mistake.
@@ -65,8 +65,11 @@ func (t *topic) configure(settings TopicConfig) {
 	for _, name := range settings.Tables {
 		t.link(t.term.destination(name)).configured = true
 	}
-	for _, d := range order.Of(t.term.destinations) {
-		t.linkIfRoutable(d)
+	if settings.Feeds != nil {
+		t.term.routers[t.name] = t
+		for _, d := range order.Of(t.term.destinations) {
+			t.linkIfRoutable(d)
+		}
 	}
 	t.reviewAbsences()
 }

@@ -57,10 +57,8 @@ func (op *delivery) plan(c *commit) error {
 func (op *delivery) landed() {
 	delete(op.report.owed, op.to.name)
 	op.withdraw()
-	for name, files := range order.Of(op.report.owed) {
-		if files.Key != nil && files.Key.Deletes == op.to.name {
-			op.topic.destinations[name].Wake()
-		}
+	for _, keyed := range op.report.keyedBy[op.to.name] {
+		keyed.Wake()
 	}
 }
 
@@ -72,9 +70,9 @@ func (op *delivery) withdraw() {
 
 // holdsDeletes reports whether the delivery is to the deletes table of one of the topic's tables.
 func (op *delivery) holdsDeletes() bool {
-	names := func(key *control.Key) bool { return key != nil && key.Deletes == op.to.name }
-	return slices.ContainsFunc(op.report.Tables, func(files control.TableFiles) bool { return names(files.Key) }) ||
-		order.Any(op.topic.destinations, func(d *destination) bool { return names(d.head.State.Key) })
+	return len(op.report.keyedBy[op.to.name]) > 0 || order.Any(op.topic.keyed, func(d *destination) bool {
+		return d.head.State.Key != nil && d.head.State.Key.Deletes == op.to.name
+	})
 }
 
 // gone reports whether the delivery has landed or was withdrawn.
@@ -121,8 +119,8 @@ func (d *destination) warnIfLate(deliveries []*delivery) {
 		t := op.topic
 		_, fed := d.head.State.Topics[t.name]
 		// A table that is chosen by a field of the record is expected to begin late, with its first such record.
-		isSideTable := op.files.DeadLetters || op.report.redrive != nil || op.holdsDeletes()
-		if fed || t.begunHere || isSideTable || (!d.configured && t.settings.mayRouteTo(d.name)) {
+		if fed || t.begunHere || (!d.configured && t.settings.mayRouteTo(d.name)) ||
+			op.files.DeadLetters || op.report.redrive != nil || op.holdsDeletes() {
 			continue
 		}
 		for id, p := range t.meta.Partitions {

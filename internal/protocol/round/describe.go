@@ -2,6 +2,7 @@ package round
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/icefence/icefence/internal/protocol/ledger"
@@ -17,6 +18,9 @@ const (
 	describeInterval = 3 * time.Second
 	// describePause spaces the requests that rounds and workers ask for.
 	describePause = 200 * time.Millisecond
+	// Beyond topicsPerPause topics, both waits grow with their number. So watching topics takes a bounded share of the
+	// coordinator's time, and of the brokers'.
+	topicsPerPause = 500
 	// recheckInterval is how soon offsets that someone deleted or changed are written again.
 	recheckInterval = 30 * time.Second
 )
@@ -38,6 +42,7 @@ func (d *describer) advance() {
 	if d.wanted {
 		wait = describePause
 	}
+	wait = wait * time.Duration(max(len(d.term.topics), topicsPerPause)) / topicsPerPause
 	if !d.inFlight && d.term.now.Sub(d.startedAt) >= wait {
 		d.start()
 	}
@@ -55,7 +60,7 @@ func (d *describer) start() {
 		topic := DescribeTopic{
 			Name: name, Committed: !t.ready || (recheck && !d.term.outbox.carries(name)),
 			Retention: t.health.AskRetention() ||
-				order.Any(t.destinations, func(to *destination) bool { return to.awaitsRetention(t) }),
+				order.Any(t.keyed, func(to *destination) bool { return to.awaitsRetention(t) }),
 		}
 		if !t.ready {
 			topic.AtMs = t.settings.StartAtMs
@@ -112,6 +117,7 @@ func (d *describer) onFound(found map[string]TopicConfig) {
 	for name, t := range term.topics {
 		_, t.configured = found[name]
 	}
+	term.configured = len(found)
 }
 
 func (t *topic) onMetadata(meta metadata.Topic, askedAt time.Time, offsetsCurrent bool) {
@@ -156,7 +162,11 @@ func (t *topic) onMetadata(meta metadata.Topic, askedAt time.Time, offsetsCurren
 
 // forget removes a topic that is not configured and does not exist.
 func (t *topic) forget() {
+	w := &t.term.worklist
+	w.watchedTopics = slices.DeleteFunc(w.watchedTopics, func(other *topic) bool { return other == t })
+	t.watched = true // Nothing may watch it again.
 	delete(t.term.topics, t.name)
+	delete(t.term.routers, t.name)
 	t.term.health.Remove(t.name)
 	for _, d := range t.destinations {
 		delete(d.topics, t.name)

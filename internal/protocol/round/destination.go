@@ -3,6 +3,7 @@ package round
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/icefence/icefence/control"
@@ -28,8 +29,7 @@ type destination struct {
 	name       string
 	kind       kind
 	configured bool
-	// listed is set while the destination is on the worklist.
-	listed bool
+	listing
 	// topics holds every topic that has this destination among its destinations.
 	topics map[string]*topic
 	known
@@ -54,6 +54,8 @@ type destination struct {
 	resolver   resolver
 	// losses counts the resolutions that other writers' commits have outdated since the last commit of records.
 	losses int
+	// unkeyed is nil until the settings have been asked whether they give the table no key.
+	unkeyed *bool
 	// keyCounts is what this term's commits have done to a keyed table.
 	keyCounts control.KeyCounts
 
@@ -98,7 +100,7 @@ func (t *term) destination(name string) *destination {
 	}
 	d.upkeep = t.upkeep.Add(name, d, d.oldestExpected)
 	t.destinations[name] = d
-	for _, topic := range order.Of(t.topics) {
+	for _, topic := range order.Of(t.routers) {
 		topic.linkIfRoutable(d)
 	}
 	return d
@@ -130,7 +132,17 @@ func (d *destination) needsLoad() bool {
 	return order.Any(d.topics, func(t *topic) bool { return due || (t.ready && t.move.awaitsLoad(d)) })
 }
 
-func (d *destination) reload() { d.stale, d.retryAt = true, time.Time{} }
+// refresh asks for a load, once any back-off has passed.
+func (d *destination) refresh() {
+	d.stale = true
+	d.Wake()
+}
+
+// reload asks for a load at once.
+func (d *destination) reload() {
+	d.retryAt = time.Time{}
+	d.refresh()
+}
 
 func (d *destination) calling() bool { return !d.calledAt.IsZero() }
 
@@ -146,6 +158,7 @@ func (d *destination) endCall() time.Duration {
 	d.calledAt = time.Time{}
 	d.term.worklist.calls--
 	d.Wake()
+	d.upkeep.Watch()
 	for _, t := range order.Of(d.topics) {
 		t.wake()
 	}
@@ -183,6 +196,8 @@ func (d *destination) onHead(head ledger.Head, loadedAt time.Time) {
 	}
 	before, seenBefore := d.head.State, d.loaded
 	d.head, d.loaded, d.loadedAt, d.stale = head, true, loadedAt, false
+	d.reindex()
+	term.worklist.reloads.Set(d.name, loadedAt.Add(idleReload))
 	if guard.TableEpoch.On() {
 		term.checkEpoch(head.State.Epoch, "table "+d.name)
 	}
@@ -200,7 +215,7 @@ func (d *destination) onHead(head ledger.Head, loadedAt time.Time) {
 		if t.ready && seenBefore {
 			d.checkStrayReplay(t, before.Topics[name].Move)
 		}
-		if t.ready && guard.TableGeneration.On() {
+		if t.ready && t.isLater(d.stored(t).Generation) && guard.TableGeneration.On() {
 			t.followLaterGeneration()
 		}
 	}
@@ -220,9 +235,9 @@ func (d *destination) replaced() bool {
 // retired reports whether someone has dropped a table that the settings do not name, and that gets no records.
 // A deletes table is still needed while its keyed table gets records.
 func (d *destination) retired() bool {
-	return d.head.UUID == "" && !d.configured && !d.awaitsReports() && !order.Any(d.topics, func(t *topic) bool {
-		return order.Any(t.destinations, func(keyed *destination) bool { return keyed.awaitedDeletes() == d })
-	})
+	needs := func(keyed *destination) bool { return keyed.awaitedDeletes() == d }
+	return d.head.UUID == "" && !d.configured && !d.awaitsReports() &&
+		!slices.ContainsFunc(d.term.worklist.watchedDestinations, needs)
 }
 
 // damage returns an error if the destination's rows no longer match its ledger or the frontier.

@@ -13,5 +13,6 @@
 //
 // The other files handle changes of leader (core.go, term.go, recall.go, restore.go), the other operations (move*.go,
 // gaps.go, upkeep.go), the rows of jobs (conversion.go, redrive.go), keyed tables (resolve.go, resolver.go,
-// tombstones.go) and archives (archive.go, cut.go).
+// tombstones.go) and archives (archive.go, cut.go). worklist.go and index.go keep idle topics and tables from costing
+// anything.
 package round

@@ -50,6 +50,7 @@ func (t *topic) reviewAbsences() {
 
 func (d *destination) setAbsence(topic string, absence control.Absence) {
 	d.term.outbox.knownChanged = true
+	defer d.reindex()
 	if absence.Since == nil && len(absence.Gaps) == 0 {
 		delete(d.absences, topic)
 		return
@@ -114,8 +115,11 @@ func (d *destination) gapsIn(topic string) []control.Span {
 
 // owesGaps reports whether the list of known tables has gaps that the table may not have stored.
 func (d *destination) owesGaps() bool {
-	return d.kind.hasSnapshots() && len(d.topics) > 0 &&
-		order.Any(d.absences, func(a control.Absence) bool { return len(a.Gaps) > 0 })
+	return d.kind.hasSnapshots() && len(d.topics) > 0 && d.hasUnstoredGaps()
+}
+
+func (d *destination) hasUnstoredGaps() bool {
+	return order.Any(d.absences, func(a control.Absence) bool { return len(a.Gaps) > 0 })
 }
 
 // storeGaps is the operation that copies gaps from the list of known tables into the table. The gaps leave the list
@@ -123,7 +127,7 @@ func (d *destination) owesGaps() bool {
 type storeGaps struct{ in *destination }
 
 func (d *destination) queueGaps() {
-	if op := operation(storeGaps{d}); len(d.absences) > 0 && !slices.Contains(d.queue, op) {
+	if op := operation(storeGaps{d}); d.hasUnstoredGaps() && !slices.Contains(d.queue, op) {
 		d.enqueue(op)
 	}
 }

@@ -46,12 +46,11 @@ func (t *topic) rowTables(yield func(*ledger.Head) bool) {
 
 // conflict returns the first conflict among the destinations that the settings feed with the topic.
 func (t *topic) conflict() error {
-	for name, d := range order.Of(t.destinations) {
-		if len(d.head.Others) == 0 && t.isLoadedInto(d) {
-			continue
-		}
+	for name, d := range order.Of(t.contested) {
 		if err := d.conflict(t); err != nil && t.settings.feeds(name) {
-			d.stale = d.stale || t.term.now.Sub(d.loadedAt) >= conflictReload
+			if t.term.now.Sub(d.loadedAt) >= conflictReload {
+				d.refresh()
+			}
 			return err
 		}
 	}

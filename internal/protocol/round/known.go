@@ -66,6 +66,20 @@ func (t *term) linkKnown() {
 	}
 }
 
+// linkKnown links a topic that is new to the term to the destinations that it has fed.
+func (t *topic) linkKnown() {
+	var fed []*destination
+	for _, d := range t.term.destinations {
+		if d.fedBy[t.name] {
+			fed = append(fed, d)
+		}
+	}
+	slices.SortFunc(fed, byName)
+	for _, d := range fed {
+		t.link(d)
+	}
+}
+
 // addKnownTables writes the list if it has changed. The committed control offset cannot pass the latest list, so the
 // list is also written again once as many records have followed it as it has entries. The list thus makes up a bounded
 // part of the control topic, and a successor has a bounded amount to read.
@@ -120,6 +134,7 @@ func (t *term) recallKnown(event *control.KnownTables) {
 		addAll(d.unreplayed, entry.Unreplayed)
 		maps.Copy(d.absences, entry.Absences)
 		d.queueGaps()
+		d.reindex()
 	}
 	for name, topic := range t.topics {
 		topic.firstStart = slices.Contains(event.Unstarted, name)

@@ -107,10 +107,8 @@ func (m *move) enqueue() {
 }
 
 func (m *move) advance() {
-	for _, d := range order.Of(m.topic.destinations) {
-		d.Wake()
-	}
 	for _, op := range m.pending {
+		op.in.Wake()
 		op.assignRewrites()
 	}
 	if m.decision == nil {

@@ -58,7 +58,7 @@ func onMoveRequest(term *term, request *control.MoveRequest) {
 	for _, name := range request.Tables {
 		t.link(term.destination(name))
 	}
-	for _, d := range t.destinations {
+	for _, d := range order.Of(t.destinations) {
 		d.reload() // The sender may have seen a generation in the table that this term has not seen.
 	}
 	term.describer.wanted = true
@@ -76,8 +76,12 @@ func (m *move) awaitsLoad(d *destination) bool {
 
 // propose decides the request, once the tables have finished what they can and have been loaded afresh.
 func (m *move) propose() {
+	patient := m.topic.term.now.Sub(m.askedAt) < movePatience
+	if patient && order.Any(m.topic.destinations, m.awaitsLoad) {
+		return // Each load comes here, and naming the first obstacle would sort all the tables.
+	}
 	if obstacle := m.obstacle(); obstacle != "" {
-		if m.topic.term.now.Sub(m.askedAt) >= movePatience {
+		if !patient {
 			m.refuse(obstacle)
 		}
 		return

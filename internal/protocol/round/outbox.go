@@ -111,8 +111,8 @@ func (o *outbox) addOffsets(txn *Transact) {
 	}
 	o.settle, o.lastCommits = false, nil
 	txn.Frontier = map[string]map[int32]metadata.Committed{}
-	for name, topic := range order.Of(t.topics) {
-		offsets := topic.unconfirmedOffsets()
+	for _, topic := range t.activeTopics() {
+		name, offsets := topic.name, topic.unconfirmedOffsets()
 		if len(offsets) > 0 {
 			txn.Frontier[name] = offsets
 		}
@@ -153,7 +153,7 @@ func (t *topic) unconfirmedOffsets() map[int32]metadata.Committed {
 // list of known tables.
 func (o *outbox) controlOffset() int64 {
 	offset := min(o.term.control.position, o.term.control.knownAt)
-	for _, t := range o.term.topics {
+	for _, t := range o.term.worklist.watchedTopics {
 		for r := range t.unfinished {
 			offset = min(offset, r.offset)
 		}

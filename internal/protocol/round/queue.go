@@ -64,7 +64,10 @@ func (c *commit) add(op operation, step ledger.Step) {
 	c.operations, c.change.Steps = append(c.operations, op), append(c.change.Steps, step)
 }
 
-func (d *destination) enqueue(op operation) { d.queue = append(d.queue, op) }
+func (d *destination) enqueue(op operation) {
+	d.queue = append(d.queue, op)
+	d.Wake()
+}
 
 func (d *destination) dequeue(op operation) {
 	d.queue = slices.DeleteFunc(d.queue, func(queued operation) bool { return queued == op })
@@ -181,6 +184,7 @@ func (d *destination) onCommitted(c *commit) {
 		d.head.Number++
 	}
 	d.noteLastCommit()
+	d.reindex()
 	if c.priority == records || c.priority == bookkeeping {
 		d.recovered()
 		d.countCommit(c.deliveries)

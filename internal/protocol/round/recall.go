@@ -36,7 +36,7 @@ func (t *term) onBegun(in TermBegun) {
 			t.log(ControlOffsetLost, "offset", stored.Offset, "start", from)
 		}
 	}
-	t.control = controlLog{topicID: in.ControlTopicID, position: from, knownAt: from}
+	t.control = controlLog{topicID: in.ControlTopicID, position: from, knownAt: from, reported: map[int64]*topic{}}
 	t.describer.start()
 }
 
@@ -61,9 +61,12 @@ func (t *term) recall(offset int64, event control.Event) {
 	switch event := event.(type) {
 	case *control.Committing:
 		if event.ControlTopicID == "" || ledger.SameTopic(event.ControlTopicID, t.control.topicID) {
-			decided := slices.Sorted(slices.Values(event.Reports))
-			for _, topic := range t.topics {
-				topic.recallDecision(decided)
+			decided, topics := slices.Sorted(slices.Values(event.Reports)), map[*topic]bool{}
+			for _, offset := range decided {
+				if topic := t.control.reported[offset]; topic != nil && !topics[topic] {
+					topics[topic] = true
+					topic.recallDecision(decided)
+				}
 			}
 		}
 	case *control.Heartbeat:
@@ -71,7 +74,9 @@ func (t *term) recall(offset int64, event control.Event) {
 	case *control.Committed:
 		t.health.RecallWaits(event.WaitingSinceMs)
 		for name, commit := range order.Of(event.LastCommits) {
-			t.destination(name).lastCommit = commit
+			d := t.destination(name)
+			d.lastCommit = commit
+			d.reindex()
 		}
 		for name, frontier := range event.Frontier {
 			if topic := t.topics[name]; topic != nil {
@@ -111,7 +116,7 @@ func (t *topic) recallDecision(offsets []int64) {
 
 // finishReading links each topic to every destination that must be loaded before the topic can start.
 func (t *term) finishReading() {
-	t.phase, t.lastPaused = loading, t.pauses.Paused
+	t.phase, t.lastPaused, t.control.reported = loading, t.pauses.Paused, nil
 	if !guard.LastCommits.On() {
 		for _, d := range t.destinations {
 			d.lastCommit.Number, d.lastCommit.Epoch = 0, 0
@@ -136,7 +141,7 @@ func (t *term) beginServing() {
 	t.counts.Terms++
 	t.history.Add(status.BecameLeader, t.cfg.Name, t.epoch, t.now)
 	t.chooseFirstStarts()
-	t.worklist.addAll(t)
+	t.wakeAll()
 	t.outbox.knownChanged = true
 	t.rounds.wanted, t.rounds.firstBy = true, t.now.Add(HeartbeatInterval)
 	t.log(BecameLeader, "epoch", t.epoch, "coordinator", t.cfg.Name, "control_offset", t.control.position)

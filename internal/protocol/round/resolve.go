@@ -233,8 +233,9 @@ func (d *destination) reviewResolution() {
 		return
 	}
 	// A dropped table that the settings do not name is no problem until a load finds that something waits for it.
-	if deletes := d.awaitedDeletes(); deletes.head.UUID == "" && deletes.replaced() && deletes.failures == 0 {
-		deletes.stale = deletes.stale || !deletes.calling()
+	if deletes := d.awaitedDeletes(); deletes.head.UUID == "" && deletes.replaced() && deletes.failures == 0 &&
+		!deletes.calling() {
+		deletes.refresh()
 	}
 	r := d.resolution
 	if r != nil && r.answer != nil {

@@ -135,16 +135,21 @@ func (t *topic) finishRecalled(restored control.Offsets) {
 	}
 }
 
+// isLater reports whether a generation is past the topic's own, and past that of its decided move.
+func (t *topic) isLater(generation int64) bool {
+	m := t.move
+	return generation > t.Generation && (m == nil || !m.decided || generation > m.decision.Generation)
+}
+
 // followLaterGeneration starts the topic again from its tables, if one of them holds a generation that is new to us.
 func (t *topic) followLaterGeneration() {
 	inTables, storedMove := t.recoverProgress(ledger.Progress{})
-	m := t.move
-	if inTables.Generation <= t.Generation || (m != nil && m.decided && inTables.Generation <= m.decision.Generation) {
+	if !t.isLater(inTables.Generation) {
 		return
 	}
 	// An undecided request that names the later generation comes from a command that has seen that generation, so the
 	// request may go on.
-	if m != nil && (m.decision != nil || m.request.Generation != inTables.Generation) {
+	if m := t.move; m != nil && (m.decision != nil || m.request.Generation != inTables.Generation) {
 		m.refuse(ErrLaterGeneration.Error() + "; look again and repeat the command")
 	}
 	t.drop(ErrLaterGeneration)
@@ -247,6 +252,7 @@ func (t *topic) halt(message string) {
 		return
 	}
 	t.stop = message
+	t.wake()
 	event := TopicStopped
 	if t.term.cfg.StandIn {
 		event.Level = status.Info // The command gives its own error if the stop is in its way.

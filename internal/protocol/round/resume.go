@@ -91,15 +91,22 @@ func (t *topic) resumeOf(to control.Sender, partitions []int32, rejected bool) *
 		event.Reach[partition] = t.reach[partition]
 	}
 	event.Positions = t.furthest(event.Reach)
-	for name, d := range order.Of(t.destinations) {
-		if ahead := d.ledgerAhead(t, event.Reach); len(ahead) > 0 {
-			if event.Ledgers == nil {
-				event.Ledgers = map[string]control.Offsets{}
-			}
-			event.Ledgers[name] = ahead
-		}
+	if len(event.Reach) > 0 {
+		event.Ledgers = t.ledgersAhead(event.Reach)
 	}
 	return event
+}
+
+func (t *topic) ledgersAhead(reach control.Offsets) (ledgers map[string]control.Offsets) {
+	for name, d := range t.destinations {
+		if ahead := d.ledgerAhead(t, reach); len(ahead) > 0 {
+			if ledgers == nil {
+				ledgers = map[string]control.Offsets{}
+			}
+			ledgers[name] = ahead
+		}
+	}
+	return ledgers
 }
 
 // holdBack tells a worker with other routing rules to wait.

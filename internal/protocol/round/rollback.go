@@ -36,12 +36,13 @@ func (d *destination) setLastCommit(commit control.TableCommit) {
 		o.lastCommits = map[string]control.TableCommit{}
 	}
 	d.lastCommit, o.lastCommits[d.name] = commit, commit
+	d.reindex()
 }
 
 // lastCommits returns the commits that the topic's offsets name, in case the control topic is lost.
 func (t *topic) lastCommits() (commits []control.TableCommit) {
-	for _, d := range order.Of(t.destinations) {
-		if d.lastCommit.Number > 0 && len(commits) < maxMarkedCommits {
+	for _, d := range t.marked {
+		if d.lastCommit.Number > 0 {
 			commits = append(commits, d.lastCommit)
 		}
 	}
@@ -50,9 +51,13 @@ func (t *topic) lastCommits() (commits []control.TableCommit) {
 
 // expectMarkedCommits checks the topic's tables against the commits that its offsets name.
 func (t *topic) expectMarkedCommits(marks ledger.Marks) {
+	byUUID := map[string][]*destination{}
+	for _, d := range order.Of(t.destinations) {
+		byUUID[d.head.UUID] = append(byUUID[d.head.UUID], d)
+	}
 	for _, mark := range order.Of(marks) {
 		for _, commit := range mark.Commits {
-			for _, d := range order.Of(t.destinations) {
+			for _, d := range byUUID[commit.UUID] {
 				if d.head.Predates(commit) && !d.replaced() {
 					d.markLost(t, commit)
 				}

@@ -85,7 +85,7 @@ func (rs *rounds) due() bool {
 }
 
 func (rs *rounds) hasUndecided() bool {
-	return order.Any(rs.term.topics, func(t *topic) bool {
+	return slices.ContainsFunc(rs.term.worklist.watchedTopics, func(t *topic) bool {
 		reports := t.decidable()
 		return len(reports) > 0 && !reports[len(reports)-1].proposed
 	})
@@ -105,7 +105,7 @@ func (rs *rounds) start() {
 		id: t.cfg.NewID(), startedAt: t.now, deadline: t.now.Add(min(t.cfg.RoundTimeout, t.cfg.Interval)),
 		silent: map[string]map[int32]bool{},
 	}
-	for name, topic := range order.Of(t.topics) {
+	for name, topic := range t.topics {
 		if topic.configured && topic.stop == "" && !topic.Paused() && len(topic.meta.Partitions) > 0 {
 			r.silent[name] = map[int32]bool{}
 			for partition := range topic.meta.Partitions {
@@ -141,8 +141,13 @@ func (rs *rounds) answered(topic string, partitions []int32) {
 func (rs *rounds) decide(r *round) {
 	t := rs.term
 	event := &control.Committing{Tenure: t.author(), Round: r.id, ControlTopicID: t.control.topicID}
-	for name, topic := range order.Of(t.topics) {
-		topic.health.SetSilent(r.silent[name])
+	for name := range order.Of(r.silent) {
+		if topic := t.topics[name]; topic != nil {
+			topic.wake()
+		}
+	}
+	for _, topic := range t.activeTopics() {
+		topic.health.SetSilent(r.silent[topic.name])
 		for _, report := range topic.decidable() {
 			if !report.proposed {
 				report.proposed = true
@@ -170,7 +175,7 @@ func (rs *rounds) commitTables(r *round) {
 	t := rs.term
 	r.stage, r.deadline = committing, t.now.Add(min(t.cfg.RoundTimeout, max(t.cfg.Interval, tablePatience)))
 	rs.lastID = r.id
-	for _, topic := range order.Of(t.topics) {
+	for _, topic := range t.activeTopics() {
 		for _, report := range topic.reports {
 			if report.proposed && !report.decided {
 				topic.deliver(report)
@@ -181,8 +186,8 @@ func (rs *rounds) commitTables(r *round) {
 
 // tablesSettled reports whether every destination has its reports and its gaps, or has shown that it will take longer.
 func (rs *rounds) tablesSettled() bool {
-	return !order.Any(rs.term.destinations, func(d *destination) bool {
-		return d.problem == nil && !d.awaitsOthers() && (d.awaitsReports() || d.owesGaps())
+	return !slices.ContainsFunc(rs.term.worklist.watchedDestinations, func(d *destination) bool {
+		return len(d.queue) > 0 && d.problem == nil && !d.awaitsOthers() && (d.awaitsReports() || d.owesGaps())
 	})
 }
 

@@ -68,22 +68,24 @@ func (c *Core) followLeadership(event control.Event) {
 
 // problems lists what holds the group up, stops first.
 func (t *term) problems() (problems []control.Problem) {
-	for _, d := range order.Of(t.destinations) {
-		if found := cmp.Or(d.problem, d.resolutionProblem(), d.conversionProblem()); found != nil {
-			problem := *found
-			problem.Topics = order.Keys(d.topics)
-			problems = append(problems, problem)
-		}
+	for _, d := range t.activeDestinations(func(d *destination) bool { return d.anyProblem() != nil }) {
+		problem := *d.anyProblem()
+		problem.Topics = order.Keys(d.topics)
+		problems = append(problems, problem)
 	}
-	for name, topic := range order.Of(t.topics) {
+	for _, topic := range t.activeTopics() {
 		if message := topic.problem(); message != "" {
-			problems = append(problems, control.Problem{Topic: name, Stop: topic.stop != "", Message: message})
+			problems = append(problems, control.Problem{Topic: topic.name, Stop: topic.stop != "", Message: message})
 		}
 		problems = append(problems, topic.health.WorkerProblems()...)
 	}
 	rank := map[bool]int{true: 0, false: 1}
 	slices.SortStableFunc(problems, func(a, b control.Problem) int { return cmp.Compare(rank[a.Stop], rank[b.Stop]) })
 	return problems[:min(len(problems), health.MaxProblems)]
+}
+
+func (d *destination) anyProblem() *control.Problem {
+	return cmp.Or(d.problem, d.resolutionProblem(), d.conversionProblem())
 }
 
 func (t *topic) problem() string {
@@ -108,7 +110,7 @@ const (
 
 // withGaps adds the gaps of the tables that the settings feed. Gaps hold nothing up, so they come last.
 func (t *term) withGaps(problems []control.Problem) []control.Problem {
-	for _, d := range order.Of(t.destinations) {
+	for _, d := range order.Of(t.gapped) {
 		for name, topic := range order.Of(d.topics) {
 			gaps := d.gapsIn(name)
 			if len(gaps) > 0 && len(problems) < health.MaxProblems && topic.configured && topic.settings.feeds(d.name) {
@@ -125,28 +127,38 @@ const NotLoaded = "the coordinator has not loaded it yet"
 // withUnloaded adds a problem for each destination that has not been loaded and has no other problem. It is needed
 // because a command that waits for a commit takes an event without problems to mean that the tables are sound.
 func (t *term) withUnloaded(problems []control.Problem) []control.Problem {
-	for name, d := range order.Of(t.destinations) {
-		if !d.loaded && d.problem == nil && len(d.topics) > 0 && len(problems) < health.MaxProblems {
-			problem := control.Problem{Table: name, Topics: order.Keys(d.topics), Benign: true, Message: NotLoaded}
+	unloaded := func(d *destination) bool { return !d.loaded && d.problem == nil && len(d.topics) > 0 }
+	for _, d := range t.activeDestinations(unloaded) {
+		if len(problems) < health.MaxProblems {
+			problem := control.Problem{Table: d.name, Topics: order.Keys(d.topics), Benign: true, Message: NotLoaded}
 			problems = append(problems, problem)
 		}
 	}
 	return problems
 }
 
-// verdict is the part of the group's status that its health depends on.
-func (t *term) verdict(problems []control.Problem) status.Group {
+// outline is what the group's health depends on, apart from its topics.
+func (t *term) outline(problems []control.Problem) status.Group {
 	leader := &status.Term{Tenure: t.author(), Since: t.servingSince}
-	return t.health.Judge(status.Group{At: t.now, Term: leader, Paused: t.pauses.Paused, Problems: problems})
+	return status.Group{At: t.now, Term: leader, Paused: t.pauses.Paused, Problems: problems}
+}
+
+// activeHealth is [health.Env.Active].
+func (t *term) activeHealth(yield func(*health.Topic) bool) {
+	for _, topic := range t.activeTopics() {
+		if !yield(topic.health) {
+			return
+		}
+	}
 }
 
 func (t *term) status() status.Group {
-	g := t.verdict(t.health.WithUnknownFields(t.withGaps(t.problems())))
+	g := t.health.Describe(t.outline(t.health.WithUnknownFields(t.withGaps(t.problems()))))
 	g.Workers, g.History = t.health.Members(), slices.Clone(t.history)
 	g.RecordErrorTotals, g.Rescued = maps.Clone(t.counts.RecordErrors), t.health.RescuedValues()
-	for name, topic := range order.Of(t.topics) {
+	for _, topic := range t.activeTopics() {
 		if topic.Paused() && len(topic.reports)+len(topic.recalled) > 0 && len(g.Settling) < health.MaxProblems {
-			g.Settling = append(g.Settling, name)
+			g.Settling = append(g.Settling, topic.name)
 		}
 	}
 	for name, d := range order.Of(t.destinations) {
@@ -176,9 +188,14 @@ func (d *destination) keyed() *status.Keyed {
 // heartbeat carries the verdict on health, so that workers and replicas give the same verdict.
 func (t *term) heartbeat() *control.Heartbeat {
 	problems := t.problems()
+	for _, problem := range problems {
+		for _, name := range problem.Topics {
+			t.topics[name].wake()
+		}
+	}
 	t.health.NoteObstacles(problems)
 	problems = t.withGaps(t.withUnloaded(problems))
-	g := t.verdict(problems)
+	g := t.health.Judge(t.outline(problems), t.configured)
 	if t.phase < serving {
 		const message = "a coordinator is becoming the leader, and waits for the control topic or the catalog"
 		g.Symptoms = []control.Symptom{{Kind: status.NoLeader, Message: message}}

@@ -114,10 +114,8 @@ func (s *summary) obstacle(t *term, r *round) string {
 		}
 		return status.Sentence("no worker answered for %s", status.List(topics))
 	}
-	for name, d := range order.Of(t.destinations) {
-		if d.awaitsReports() {
-			return "still committing table " + name
-		}
+	if slow := t.activeDestinations((*destination).awaitsReports); len(slow) > 0 {
+		return "still committing table " + slow[0].name
 	}
 	if s.rejected > 0 {
 		return fmt.Sprintf("%d reports did not continue the accepted ones; their records are being read again",
@@ -132,7 +130,8 @@ func (s *summary) obstacle(t *term, r *round) string {
 // unreported says why records that the broker holds have not been reported, so that a round does not claim that there
 // was nothing to do.
 func unreported(t *term) (reason string) {
-	for name, topic := range order.Of(t.topics) {
+	for _, topic := range t.activeTopics() {
+		name := topic.name
 		for id, p := range order.Of(topic.meta.Partitions) {
 			switch {
 			case !topic.configured || !p.Listed || p.End <= max(topic.reach[id], p.Start):

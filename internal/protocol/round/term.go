@@ -3,6 +3,7 @@ package round
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/icefence/icefence/control"
@@ -44,6 +45,11 @@ type term struct {
 	clusterID    string
 	topics       map[string]*topic
 	destinations map[string]*destination
+	// configured counts the topics of the settings, and routers holds those whose records name their tables.
+	configured int
+	routers    map[string]*topic
+	// gapped holds the destinations that have gaps.
+	gapped map[string]*destination
 	// startedBefore is set once anything shows that the group has run before.
 	startedBefore bool
 	// routing is the predecessors' last record of the settings. See [control.KnownTables.Routing].
@@ -74,14 +80,20 @@ type controlLog struct {
 	// readThrough is when this term wrote the latest heartbeat that it has read back. All earlier events have been
 	// handled, so it is the clock by which to judge a worker's silence.
 	readThrough time.Time
+	// reported holds the topic of each report by its offset, while the term reads its predecessors' events.
+	reported map[int64]*topic
 }
 
 func newTerm(c *Core) *term {
-	t := &term{Core: c, topics: map[string]*topic{}, destinations: map[string]*destination{}}
+	t := &term{
+		Core: c, topics: map[string]*topic{}, destinations: map[string]*destination{}, configured: len(c.cfg.Topics),
+		routers: map[string]*topic{}, gapped: map[string]*destination{},
+	}
 	t.pauses.Paused, t.resolvers.heardAt = c.lastPaused, map[string]time.Time{}
 	t.rounds.term, t.outbox.term, t.describer.term = t, t, t
 	t.health = health.New(health.Env{
 		Now: c.clock, Log: c.log, Counts: &c.counts, Interval: c.cfg.Interval, RoundTimeout: c.cfg.RoundTimeout,
+		Active: t.activeHealth,
 	})
 	t.upkeep = newPlanner(t)
 	for name, settings := range order.Of(c.cfg.Topics) {
@@ -112,10 +124,7 @@ func (t *term) checkEpoch(epoch int64, place string) {
 func (t *term) onResult(in Input) {
 	switch in := in.(type) {
 	case Tick:
-		t.worklist.addAll(t)
-		if t.phase == serving {
-			t.upkeep.Tick()
-		}
+		t.onTick()
 	case TermBegun:
 		t.onBegun(in)
 	case LostControl:
@@ -183,7 +192,8 @@ func (t *term) onRequest(offset int64, event control.Event) {
 		if event, isReport := event.(*control.Report); isReport {
 			r := newReport(offset, event)
 			r.old = true
-			t.topic(event.Topic).postpone(r)
+			t.control.reported[offset] = t.topic(event.Topic)
+			t.control.reported[offset].postpone(r)
 		}
 		return
 	}
@@ -215,7 +225,7 @@ func (t *term) onRequest(offset int64, event control.Event) {
 func (t *term) onPausesChanged() {
 	t.lastPaused, t.outbox.knownChanged, t.outbox.heartbeatAt = t.pauses.Paused, true, time.Time{}
 	t.rounds.wanted = t.rounds.wanted || t.rounds.hasUndecided()
-	t.worklist.addAll(t)
+	t.wakeAll()
 	t.logPauses()
 }
 
@@ -254,7 +264,7 @@ func (t *term) advance() {
 }
 
 func (t *term) everyTableAnswered() bool {
-	return !order.Any(t.destinations, func(d *destination) bool {
+	return !slices.ContainsFunc(t.worklist.watchedDestinations, func(d *destination) bool {
 		return len(d.topics) > 0 && !d.loaded && d.failures == 0
 	})
 }

@@ -2,6 +2,7 @@ package round
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/icefence/icefence/control"
@@ -18,28 +19,47 @@ import (
 
 // mayMissDeletes reports whether one of the topic's tables could miss deletes, or may turn out to.
 func (t *topic) mayMissDeletes() bool {
-	return order.Any(t.destinations, func(d *destination) bool {
+	return order.Any(t.keyed, func(d *destination) bool {
 		return d.awaitsRetention(t) || d.checkDeletes(t) != nil
 	})
 }
 
 // reviewDeletes has each table that could miss deletes say so, although it gets no report.
 func (t *topic) reviewDeletes() {
-	for _, d := range t.destinations {
-		d.stale = d.stale || (d.problem == nil && d.checkDeletes(t) != nil)
+	var endangered []*destination
+	for _, d := range t.keyed {
+		if d.problem == nil && d.checkDeletes(t) != nil {
+			endangered = append(endangered, d)
+		}
+	}
+	slices.SortFunc(endangered, byName)
+	for _, d := range endangered {
+		d.refresh()
 	}
 }
 
 // checkDeletes returns an error if the destination is a keyed table that could miss the topic's deletes.
 func (d *destination) checkDeletes(t *topic) error {
-	key, cfg := d.head.Key(), &d.term.cfg
-	if key == nil || !t.settings.feeds(d.name) {
+	key := d.head.Key()
+	if key == nil {
 		return nil
 	}
-	if d.head.HasRows && cfg.Keyed != nil && !cfg.StandIn && !cfg.Keyed(d.name) && guard.OneKey.On() {
-		return &ledger.KeyError{Stored: key}
+	err := d.checkTombstones(t)
+	if d.head.HasRows && d.settingsLackKey() && guard.OneKey.On() {
+		err = &ledger.KeyError{Stored: key}
 	}
-	return d.checkTombstones(t)
+	if err == nil || !t.settings.feeds(d.name) {
+		return nil
+	}
+	return err
+}
+
+// settingsLackKey asks the settings once, since it is called for each keyed table whenever its topic is described.
+func (d *destination) settingsLackKey() bool {
+	if cfg := &d.term.cfg; d.unkeyed == nil {
+		d.unkeyed = new(cfg.Keyed != nil && !cfg.StandIn && !cfg.Keyed(d.name))
+	}
+	return *d.unkeyed
 }
 
 // catchUp follows how recently the frontier had all of a topic's records.

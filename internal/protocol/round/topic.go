@@ -26,11 +26,11 @@ type topic struct {
 	name       string
 	configured bool
 	settings   TopicConfig
-	// listed is set while the topic is on the worklist.
-	listed bool
+	listing
 	// destinations holds every destination that the topic is known to feed, or may feed.
 	destinations map[string]*destination
-	health       *health.Topic
+	topicIndex
+	health *health.Topic
 
 	// meta is the brokers' last answer, and metaAt is when that answer was asked for.
 	meta   metadata.Topic
@@ -90,6 +90,8 @@ type report struct {
 	proposed, decided bool
 	// owed holds the files of the destinations that do not have the report yet.
 	owed map[string]control.TableFiles
+	// keyedBy holds, by deletes table, the keyed tables that wait for it.
+	keyedBy map[string][]*destination
 	// redrive is set if the report only stands for some redriven rows. It is then not among its topic's reports.
 	redrive *redrive
 }
@@ -124,12 +126,13 @@ func (t *term) topic(name string) *topic {
 	if t.topics[name] == nil {
 		added := &topic{
 			term: t, name: name, destinations: map[string]*destination{}, positions: ledger.Positions{},
-			announced: map[string]*control.Announce{},
+			announced:  map[string]*control.Announce{},
+			topicIndex: topicIndex{keyed: map[string]*destination{}, contested: map[string]*destination{}},
 		}
 		added.health = t.health.Add(name, added)
 		t.topics[name], t.describer.wanted = added, true
 		if t.phase > reading {
-			t.linkKnown()
+			added.linkKnown()
 		}
 	}
 	t.topics[name].wake()
@@ -139,7 +142,9 @@ func (t *term) topic(name string) *topic {
 // link makes d one of the topic's destinations, and returns it.
 func (t *topic) link(d *destination) *destination {
 	t.destinations[d.name], d.topics[t.name] = d, t
+	t.index(d)
 	d.Wake()
+	d.upkeep.Watch()
 	return d
 }
 
@@ -253,12 +258,13 @@ func (t *topic) deliver(r *report) (queued []*delivery) {
 	t.noteFed(r)
 	t.noteWidenings(r)
 	t.wake()
-	r.proposed, r.decided = true, true
+	r.proposed, r.decided, r.keyedBy = true, true, map[string][]*destination{}
 	for name, files := range order.Of(r.owed) {
+		d := t.destinations[name]
 		if files.Key != nil {
 			t.link(t.term.destination(files.Key.Deletes))
+			r.keyedBy[files.Key.Deletes] = append(r.keyedBy[files.Key.Deletes], d)
 		}
-		d := t.destinations[name]
 		queued = append(queued, &delivery{to: d, topic: t, report: r, files: files})
 		d.enqueue(queued[len(queued)-1])
 	}
@@ -318,7 +324,8 @@ func (t *topic) drop(cause error) {
 // withdraw forgets the topic's unfinished reports. The frontier is committed together with the event that announces the
 // withdrawal, because a successor that saw only the event would read finished reports again.
 func (t *topic) withdraw() {
-	for _, d := range order.Of(t.destinations) {
+	t.wake()
+	for _, d := range t.term.activeDestinations((*destination).awaitsReports) {
 		for _, op := range slices.Collect(d.deliveries()) {
 			if op.topic == t {
 				op.withdraw()

@@ -124,6 +124,8 @@ func (d *destination) Moving() bool {
 
 func (d *destination) LoadedSince(at time.Time) bool {
 	outdated := d.loadedAt.Before(at)
-	d.stale = d.stale || (outdated && !d.calling())
+	if outdated && !d.calling() {
+		d.refresh()
+	}
 	return !outdated
 }

@@ -110,6 +110,11 @@ func (c *coordinator) step(in round.Input) {
 		c.checkEffect(effect)
 		c.carryOut(effect)
 	}
+	if _, ticked := in.(round.Tick); ticked && len(c.streams) <= maxRandomTopics {
+		if what := c.core.Overlooked(); what != "" {
+			c.fail("overlooked: %s does not watch %s, which has something to do", c.name, what)
+		}
+	}
 	// With hundreds of topics, a status for each step would cost far more than the cores do.
 	if _, replied := in.(round.Transacted); c.session != nil && (replied || len(c.streams) <= maxRandomTopics) {
 		c.checkReported()
