@@ -136,6 +136,10 @@ type RoundStarted struct {
 	// Cut holds offsets by topic. When a worker has read up to such an offset, it closes the open object if the object
 	// has records below the offset.
 	Cut map[string]Offsets `json:"cut,omitempty"`
+	// TakesUnchanged lets a worker answer with one [Unchanged] for its topics that have nothing new.
+	TakesUnchanged bool `json:"takes_unchanged,omitempty"`
+	// Report lists, sorted, the topics that a command waits for. They are reported even if they have nothing new.
+	Report []string `json:"report,omitempty"`
 }
 
 // Committing decides reports: from here on they enter their tables, whoever leads.

@@ -135,9 +135,7 @@ func TestAQuietTopic(t *testing.T) {
 	t.Log("One record lands within an interval and a round, though it has just missed a round.")
 	// A round waits for its workers for an interval at most.
 	const limit = interval + interval
-	rig.Await(g.Control, g.Control.Now(), "the answer to a round", func(report *control.Report) bool {
-		return report.Round != ""
-	})
+	rig.Await[*control.Unchanged](g.Control, g.Control.Now(), "the answer to a round", nil)
 	sent := time.Now()
 	g.Send(1)
 	g.AwaitFrontier()
@@ -151,7 +149,11 @@ func TestAQuietTopic(t *testing.T) {
 	t.Log("An idle group writes no snapshot.")
 	before := g.Describe().Snapshots
 	g.Run("commit", "--wait")
+	idle := g.Control.Now()
 	rig.AwaitCount[*control.RoundStarted](g.Control, 4, "idle rounds")
+	if reports := rig.Events[*control.Report](g.Control, idle); len(reports) > 0 {
+		t.Errorf("the idle topic had %d reports", len(reports))
+	}
 	if after := g.Describe().Snapshots; len(after) != len(before) {
 		t.Errorf("snapshots went from %d to %d", len(before), len(after))
 	}

@@ -40,6 +40,14 @@ func (p *partition) end() int64 {
 	return p.next
 }
 
+// openTo is [control.Range.OpenTo].
+func (p *partition) openTo() int64 {
+	if p.open != nil {
+		return p.next
+	}
+	return 0
+}
+
 // trackObject follows the writer's objects through a batch.
 func (c *Core) trackObject(topic *topic, p *partition, in Consumed) {
 	var dueAt time.Time

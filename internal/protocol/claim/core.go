@@ -63,6 +63,8 @@ type Core struct {
 	held int64
 	// askedForRound is set from asking for a round until one starts.
 	askedForRound bool
+	// round is the latest round that has started.
+	round string
 	// leaderAt is when a coordinator was last heard, or when this worker began to listen.
 	leaderAt time.Time
 	leader   status.Leader
@@ -176,6 +178,10 @@ func (c *Core) onEvent(event control.Event) {
 	case *control.Elected:
 		c.abandon()
 		c.abandonResolves()
+		c.forgetReports()
+	case *control.ReportAll:
+		c.onReportAll(event)
+		c.advanceTopics()
 	case *control.Rewrite:
 		c.onRewrite(event)
 	case *control.Resolve:

@@ -33,11 +33,16 @@ type sentReport struct {
 
 // onRound answers for every partition, idle and paused ones too, so that the round need not wait.
 func (c *Core) onRound(event *control.RoundStarted) {
-	c.askedForRound = false
+	c.askedForRound, c.round = false, event.Round
 	for name, topic := range order.Of(c.topics) {
 		topic.announceAt = time.Time{}
 		topic.owedRound = event.Round
 		c.onCutRequest(topic, event.Cut[name])
+	}
+	if event.TakesUnchanged {
+		c.answerUnchanged(event)
+	}
+	for _, topic := range order.Of(c.topics) {
 		c.answerRound(topic)
 	}
 }
@@ -67,13 +72,10 @@ func (c *Core) flush(topic *topic, round string) {
 	topic.records = 0
 	for id, p := range order.Of(topic.partitions) {
 		if p.started {
-			span := control.Range{
-				Partition: id, From: p.from, To: p.end(), MaxTimestampMs: p.latestMs, Position: p.position,
-			}
-			if p.open != nil {
-				span.OpenTo = p.next
-			}
-			f.ranges = append(f.ranges, span)
+			f.ranges = append(f.ranges, control.Range{
+				Partition: id, From: p.from, To: p.end(), MaxTimestampMs: p.latestMs, OpenTo: p.openTo(),
+				Position: p.position,
+			})
 			p.from, p.latestMs = p.end(), 0
 		}
 	}
@@ -117,6 +119,7 @@ func (c *Core) onFlushed(in Flushed) {
 		}
 	}
 	c.unacknowledged[report.Sequence] = f.id
+	topic.last = &lastReport{sequence: report.Sequence, id: topic.id, generation: topic.generation, ranges: f.ranges}
 	c.send(report.Sequence, report)
 	c.answerRound(topic)
 }

@@ -31,6 +31,8 @@ type topic struct {
 	// the writer has no memory for more files until the next flush.
 	owedRound  string
 	needsFlush bool
+	// last is nil unless the coordinator may remember a report of the topic.
+	last *lastReport
 	// unconfirmed holds the reports that the frontier has not been seen to pass.
 	unconfirmed []sentReport
 	// buffered and written are what the writer holds, as of the last batch.

@@ -91,8 +91,8 @@ func (d *describer) onDescribed(in Described) {
 		if t := term.topics[name]; t != nil {
 			// Offsets that we wrote while the request was in flight may be missing from its answer.
 			writes, asked := d.offsetWrites[name]
-			t.wake()
 			t.onMetadata(meta, d.startedAt, asked && writes == t.offsetWrites)
+			t.wakeIfRestless()
 		}
 	}
 	term.rounds.cutAtEnds(d.startedAt)

@@ -13,6 +13,6 @@
 //
 // The other files handle changes of leader (core.go, term.go, recall.go, restore.go), the other operations (move*.go,
 // gaps.go, upkeep.go), the rows of jobs (conversion.go, redrive.go), keyed tables (resolve.go, resolver.go,
-// tombstones.go) and archives (archive.go, cut.go). worklist.go and index.go keep idle topics and tables from costing
-// anything.
+// tombstones.go) and archives (archive.go, cut.go). worklist.go, index.go and unchanged.go keep the cost of idle
+// topics and tables low.
 package round

@@ -47,6 +47,8 @@ type rounds struct {
 	firstBy time.Time
 	// collected is set once a round has heard from the workers, or has stopped waiting for them.
 	collected bool
+	// awaited holds the topics that a command waits for. It learns from their reports whether they have a worker.
+	awaited map[string]bool
 
 	cuts    cuts
 	summary summary
@@ -93,6 +95,11 @@ func (rs *rounds) hasUndecided() bool {
 
 func (rs *rounds) onCommitRequest(request *control.Commit) {
 	rs.wanted = true
+	for name := range request.Below {
+		if rs.term.topics[name] != nil {
+			rs.awaited[name] = true
+		}
+	}
 	if request.Cut {
 		rs.onCutRequest(request.Below)
 	}
@@ -117,9 +124,13 @@ func (rs *rounds) start() {
 	if !t.stopping() {
 		// Valid-through needs to know which partitions had been read to their end by now.
 		t.describer.wanted = true
-		t.outbox.add(&control.RoundStarted{Tenure: t.author(), Round: r.id, Cut: rs.cuts.below})
+		t.outbox.add(&control.RoundStarted{
+			Tenure: t.author(), Round: r.id, Cut: rs.cuts.below, TakesUnchanged: true, Report: order.Keys(rs.awaited),
+		})
 		rs.cuts.below = nil
+		clear(rs.awaited)
 	}
+	t.forgetReporters()
 }
 
 // answered notes that a worker has answered for some partitions.

@@ -66,6 +66,7 @@ type term struct {
 	health    *health.Group
 	upkeep    *maintenance.Planner
 	resolvers resolvers
+	reporters map[string]*reporter
 }
 
 // controlLog is the term's place in the control topic.
@@ -87,10 +88,11 @@ type controlLog struct {
 func newTerm(c *Core) *term {
 	t := &term{
 		Core: c, topics: map[string]*topic{}, destinations: map[string]*destination{}, configured: len(c.cfg.Topics),
-		routers: map[string]*topic{}, gapped: map[string]*destination{},
+		routers: map[string]*topic{}, gapped: map[string]*destination{}, reporters: map[string]*reporter{},
 	}
 	t.pauses.Paused, t.resolvers.heardAt = c.lastPaused, map[string]time.Time{}
 	t.rounds.term, t.outbox.term, t.describer.term = t, t, t
+	t.rounds.awaited = map[string]bool{}
 	t.health = health.New(health.Env{
 		Now: c.clock, Log: c.log, Counts: &c.counts, Interval: c.cfg.Interval, RoundTimeout: c.cfg.RoundTimeout,
 		Active: t.activeHealth,
@@ -206,7 +208,10 @@ func (t *term) onRequest(offset int64, event control.Event) {
 	case *control.Announce:
 		t.topic(event.Topic).onAnnounce(event)
 	case *control.Report:
+		t.rememberReport(event)
 		t.topic(event.Topic).onReport(newReport(offset, event))
+	case *control.Unchanged:
+		t.onUnchanged(event)
 	case *control.Rewritten:
 		t.upkeep.OnRewritten(event)
 	case *control.Resolved:

@@ -171,7 +171,7 @@ func (t *topic) onReport(r *report) {
 		problem = &control.Problem{Stop: true, Message: message}
 	}
 	t.hearProblem(r.Worker, problem)
-	if t.routesLike(r.Routing) {
+	if len(r.Widenings) > 0 && t.routesLike(r.Routing) {
 		t.noteWidenings(r) // A record that waits for one is in no range.
 	}
 	if t.ready {

@@ -29,6 +29,10 @@ func validate(event control.Event) error {
 		if badName(event.Topic) || badName(event.Worker) {
 			return errors.New("an announcement must name its topic and worker")
 		}
+	case *control.Unchanged:
+		if badName(event.Worker) {
+			return errors.New("an unchanged event must name its worker")
+		}
 	case *control.UpkeepRequest:
 		if badName(event.ID) || badName(event.Table) || len(event.Worker) > maxName {
 			return errors.New("a request for upkeep must name its id and table")

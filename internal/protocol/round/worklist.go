@@ -53,6 +53,13 @@ func (t *topic) wake() {
 	}
 }
 
+// wakeIfRestless is for the inputs that concern every topic, and change few.
+func (t *topic) wakeIfRestless() {
+	if !t.atRest() {
+		t.wake()
+	}
+}
+
 // Wake has the destination look at its queue before the current step ends.
 func (d *destination) Wake() {
 	w := &d.term.worklist

@@ -109,6 +109,8 @@ func (b *broker) witness(event control.Event, txn *transaction) {
 		}
 	case *control.Resolve:
 		b.witnessTask(event)
+	case *control.ReportAll:
+		b.reached["a worker's unchanged topics must be reported"]++
 	case *control.JobStatus:
 		if event.Done {
 			b.operator.jobResults[event.ID] = event

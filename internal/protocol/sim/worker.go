@@ -59,6 +59,9 @@ func (w *world) startWorker() *worker {
 	}
 	k.core = claim.New(cfg)
 	k.reader = reader{process: &k.process, lost: k.reader.followFromEnd, deliver: func(_ int64, event control.Event) {
+		if started, isRound := event.(*control.RoundStarted); isRound && len(cfg.Features) == 0 {
+			event = &control.RoundStarted{Tenure: started.Tenure, Round: started.Round, Cut: started.Cut}
+		}
 		if event != nil {
 			k.step(claim.Received{Event: event})
 		}

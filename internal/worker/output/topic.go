@@ -165,8 +165,13 @@ func (t *topic) flush(done func(sink.Flushed, error)) {
 		}
 	}
 	t.writer.files.Add(-p.files.Swap(flushedFiles))
+	t.freeIdleDecoders()
+	t.pending = newPending(t)
+	t.Deliver(&p.Pending, p.summarise, p.removeFiles, done)
+}
 
-	// Decoders that were idle since the last flush are freed. One always stays, with its caches.
+// freeIdleDecoders frees the decoders that were idle since its last call. One always stays, with its caches.
+func (t *topic) freeIdleDecoders() {
 	kept := t.decoders[:0]
 	for i, d := range t.decoders {
 		d.collect()
@@ -175,8 +180,7 @@ func (t *topic) flush(done func(sink.Flushed, error)) {
 		}
 	}
 	clear(t.decoders[len(kept):])
-	t.decoders, t.pending = kept, newPending(t)
-	t.Deliver(&p.Pending, p.summarise, p.removeFiles, done)
+	t.decoders = kept
 }
 
 // forgetTables drops the idle tables. A table with held rows or a ledger stays, since its description is needed to

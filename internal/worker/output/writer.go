@@ -154,8 +154,12 @@ func (w *Writer) Crowded(string) bool { return w.files.Load() > maxRoundFiles }
 // Tables that are named by records would otherwise add up for as long as the worker runs.
 func (w *Writer) ForgetIdle() {
 	idle := func(d *description) bool { return w.now().Sub(d.expires) > forgetAfter }
-	for _, t := range w.topics {
+	for name, t := range w.topics {
 		t.forgetTables(idle)
+		// A topic with nothing new is not flushed.
+		if buffered, written := w.Held(name); buffered+written == 0 {
+			t.freeIdleDecoders()
+		}
 	}
 	maps.DeleteFunc(w.catalog.known, func(_ string, d *description) bool { return idle(d) })
 }
