@@ -19,7 +19,7 @@ var eventTypes = indexByType(
 	&KnownTables{}, &Announce{}, &Resume{}, &Report{}, &FileList{}, &MoveRequest{}, &Moving{}, &MoveResult{},
 	&Pause{}, &Unpause{}, &Fenced{}, &StatusRequest{}, &StatusReport{},
 	&Rewrite{}, &Rewritten{}, &UpkeepRequest{}, &UpkeepResult{}, &Resolve{}, &Resolved{},
-	&JobRequest{}, &JobStatus{}, &Unchanged{}, &ReportAll{},
+	&JobRequest{}, &JobStatus{}, &KnownChanges{}, &Unchanged{}, &ReportAll{},
 )
 
 func indexByType(events ...Event) map[string]reflect.Type {

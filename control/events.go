@@ -195,6 +195,19 @@ type KnownTables struct {
 	Pauses PauseRecord `json:"pauses,omitzero"`
 }
 
+// FeatureKnownChanges is announced by a worker whose release reads [KnownChanges].
+const FeatureKnownChanges = "known_changes"
+
+// KnownChanges amends the latest [KnownTables], so that a long list is not written again for one entry.
+type KnownChanges struct {
+	Header
+	Tenure
+	// Tables holds new entries, and entries that replace those of the same name.
+	Tables []KnownTable `json:"tables,omitempty"`
+	// Routing adds to [KnownTables.Routing]. Its topics are no longer in [KnownTables.Unstarted].
+	Routing map[string]string `json:"routing,omitempty"`
+}
+
 // KnownTable ties a table's name to its identity and to the topics that feed it.
 type KnownTable struct {
 	Name   string   `json:"name"`
@@ -289,5 +302,6 @@ func (*Committing) eventType() string   { return "committing" }
 func (*Committed) eventType() string    { return "committed" }
 func (*Dropped) eventType() string      { return "dropped" }
 func (*KnownTables) eventType() string  { return "known_tables" }
+func (*KnownChanges) eventType() string { return "known_changes" }
 func (*Announce) eventType() string     { return "announce" }
 func (*Resume) eventType() string       { return "resume" }

@@ -13,7 +13,7 @@ const FeatureRowFilter = "row_filter"
 
 // Features returns the entries of [Header.Requires] that this release knows.
 func Features() []string {
-	return []string{FeatureRowFilter, FeatureKeyed, FeatureRetype, FeatureRedrive}
+	return []string{FeatureRowFilter, FeatureKeyed, FeatureRetype, FeatureRedrive, FeatureKnownChanges}
 }
 
 // Requires returns the features that a worker must have announced to get the task.

@@ -21,8 +21,12 @@ import (
 	"github.com/icefence/icefence/internal/status"
 )
 
-// ticksPerStatus is the number of ticks between two statuses. The cost of a status grows with the number of partitions.
-const ticksPerStatus = 4
+const (
+	// statusPause is the least time between two statuses. The cost of a status grows with the number of partitions.
+	statusPause = 4 * shell.TickInterval
+	// shortList is [round.Config.ShortList]. Such a list takes about 20 KB.
+	shortList = 100
+)
 
 // coordinator belongs to the goroutine that calls Run.
 type coordinator struct {
@@ -42,7 +46,8 @@ type coordinator struct {
 }
 
 // Run coordinates the group whenever this replica leads, until ctx ends. It then commits what it has accepted,
-// within a few seconds, and hands over. It calls observe several times a second. With no tables, maintainer may be nil.
+// within a few seconds, and hands over. It calls observe several times a second, or as [shell.StatusPause] says. With
+// no tables, maintainer may be nil.
 func Run(
 	ctx context.Context, cfg *config.Config, destination dest.Destination, maintainer dest.Maintainer,
 	log zerolog.Logger, observe func(status.Coordinator),
@@ -68,13 +73,14 @@ func coreConfig(cfg *config.Config) round.Config {
 		Name: shell.ProcessName(), Interval: cfg.Interval, RoundTimeout: cfg.Round.Timeout, RoundSize: cfg.Round.Size,
 		Topics: topicConfigs(cfg, cfg.Topics()), NewID: uuid.NewString, Jitter: rand.Float64,
 		DeadLetters: cfg.HoldsDeadLetters, Unrouted: cfg.IsUnroutedTable, Keyed: cfg.IsKeyed, StandIn: cfg.StandIn,
+		ShortList: shortList,
 	}
 }
 
 func (c *coordinator) loop(ctx context.Context, observe func(status.Coordinator)) {
 	ticker := time.NewTicker(shell.TickInterval)
 	defer ticker.Stop()
-	shutdown, ticks := ctx.Done(), 0
+	shutdown, statusAt, wasLeading := ctx.Done(), time.Now().Add(statusPause), false
 	for {
 		var in round.Input
 		select {
@@ -83,11 +89,12 @@ func (c *coordinator) loop(ctx context.Context, observe func(status.Coordinator)
 		case leading := <-c.election.Changes():
 			in = round.Leadership{Leading: leading}
 		case in = <-c.session.results:
-		case <-ticker.C:
+		case now := <-ticker.C:
 			in = round.Tick{}
-			ticks++
-			if ticks%ticksPerStatus == 0 {
-				observe(c.core.Status())
+			if !now.Before(statusAt) || c.core.Leading() != wasLeading {
+				s := c.core.Status()
+				statusAt, wasLeading = now.Add(shell.StatusPause(statusPause, len(s.Topics)+len(s.Tables))), s.Leading
+				observe(s)
 			}
 		}
 		for _, effect := range c.core.Step(time.Now(), in) {

@@ -38,6 +38,7 @@ type worker struct {
 	link     *kafka.Link
 	settings *settings
 	forgetAt time.Time
+	statusAt time.Time
 	// reader and writers are nil in a worker that has no pipelines.
 	reader  *source.Reader
 	writers *writers
@@ -52,9 +53,9 @@ type worker struct {
 }
 
 // Run reads the configured topics until ctx ends. It then reports what it holds, and waits a bounded time for the
-// commit. It calls observe several times a second, starting once it can read the control topic. tables may be nil if
-// every pipeline is an archive's. If cfg has no pipelines or is a stand-in's, the worker joins no consumer group, and
-// only carries out the tasks that a coordinator assigns to it by name.
+// commit. Once it can read the control topic, it calls observe several times a second, or as [shell.StatusPause] says.
+// tables may be nil if every pipeline is an archive's. If cfg has no pipelines or is a stand-in's, the worker joins no
+// consumer group, and only carries out the tasks that a coordinator assigns to it by name.
 func Run(
 	ctx context.Context, cfg *config.Config, tables dest.Tables, log zerolog.Logger, observe func(status.Worker),
 ) (err error) {
@@ -191,7 +192,11 @@ func (w *worker) tick(observe func(status.Worker)) {
 		w.step(indexing)
 	}
 	w.step(claim.Tick{})
-	observe(w.core.Status())
+	if now := time.Now(); !now.Before(w.statusAt) {
+		s := w.core.Status()
+		w.statusAt = now.Add(shell.StatusPause(0, len(s.Positions)))
+		observe(s)
+	}
 }
 
 // resolverFinished says that the resolver has a result to collect. The result itself does not wait in the inbox, where

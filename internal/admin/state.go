@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/icefence/icefence/control"
@@ -11,7 +13,7 @@ import (
 
 // State is what the events read from the control topic say of a group and its latest coordinator.
 type State struct {
-	// Tables lists the tables and archives that the group has written to.
+	// Tables lists the tables and archives that the group has written to, by name.
 	Tables []control.KnownTable
 
 	topicID string
@@ -38,6 +40,13 @@ func (s *State) Problems() []control.Problem {
 	return s.leader.Problems
 }
 
+// find returns the place of a table in Tables, or where it belongs.
+func (s *State) find(name string) (at int, listed bool) {
+	return slices.BinarySearchFunc(s.Tables, name, func(table control.KnownTable, name string) int {
+		return strings.Compare(table.Name, name)
+	})
+}
+
 // apply takes in the next entry, and reports whether a coordinator wrote it.
 func (s *State) apply(entry kafka.Entry) (byCoordinator bool) {
 	authored, byCoordinator := entry.Event.(interface{ Author() control.Tenure })
@@ -50,8 +59,8 @@ func (s *State) apply(entry kafka.Entry) (byCoordinator bool) {
 		s.waitingSinceMs, s.moved = event.WaitingSinceMs, false
 	case *control.Committed:
 		s.leader.Problems, s.waitingSinceMs = event.Problems, event.WaitingSinceMs
-		for i := range s.Tables {
-			if commit, changed := event.LastCommits[s.Tables[i].Name]; changed {
+		for name, commit := range event.LastCommits {
+			if i, listed := s.find(name); listed {
 				s.Tables[i].LastCommit = commit
 			}
 		}
@@ -62,6 +71,14 @@ func (s *State) apply(entry kafka.Entry) (byCoordinator bool) {
 	case *control.KnownTables:
 		s.Tables = event.Tables
 		s.pauses.Recall(event.Pauses, s.topicID)
+	case *control.KnownChanges:
+		for _, table := range event.Tables {
+			i, listed := s.find(table.Name)
+			if !listed {
+				s.Tables = slices.Insert(s.Tables, i, table)
+			}
+			s.Tables[i] = table
+		}
 	default:
 		_, _ = s.pauses.Request(entry.Offset, event) // A coordinator logs the requests that it refuses.
 	}

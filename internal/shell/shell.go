@@ -16,6 +16,12 @@ import (
 // TickInterval is how often a state machine is told the time.
 const TickInterval = 50 * time.Millisecond
 
+// StatusPause returns the time until the next status, after one that listed that many topics and tables. Describing
+// thousands of them thus takes a bounded share of a process's time.
+func StatusPause(least time.Duration, listed int) time.Duration {
+	return min(max(least, time.Duration(listed)*time.Millisecond/2), status.Silence)
+}
+
 // ProcessName returns a name that leads an operator to this process, and that no other start of it shares.
 func ProcessName() string {
 	host, err := os.Hostname()

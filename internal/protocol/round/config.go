@@ -16,6 +16,8 @@ type Config struct {
 	RoundTimeout time.Duration
 	RoundSize    int64
 	Topics       map[string]TopicConfig
+	// ShortList is the number of entries up to which the list of known tables is written whole with each change.
+	ShortList int
 	// StandIn marks a coordinator that a command runs. Its Topics only say what the command concerns, and are not the
 	// group's settings.
 	StandIn bool

@@ -77,6 +77,9 @@ func (c *Core) Step(now time.Time, in Input) []Effect {
 	case Shutdown:
 		if !c.stopping() {
 			c.stopBy = now.Add(shutdownGrace)
+			if t := c.term; t != nil && t.known.amended > 0 {
+				t.known.rewrite = true // The successor may be of the previous release.
+			}
 		}
 	case Received:
 		c.onReceived(in)

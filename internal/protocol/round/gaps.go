@@ -25,7 +25,8 @@ func (t *topic) reviewAbsences() {
 		}
 		named, fed := slices.Contains(t.settings.Tables, name), t.settings.feeds(name)
 		if named && !d.namedFor[t.name] {
-			d.namedFor[t.name], t.term.outbox.knownChanged = true, true
+			d.namedFor[t.name] = true
+			d.knownChanged()
 		}
 		// A table gets only part of the topic if the settings once named it outright, and now send it only the records
 		// whose fields name it.
@@ -49,7 +50,7 @@ func (t *topic) reviewAbsences() {
 }
 
 func (d *destination) setAbsence(topic string, absence control.Absence) {
-	d.term.outbox.knownChanged = true
+	d.knownChanged()
 	defer d.reindex()
 	if absence.Since == nil && len(absence.Gaps) == 0 {
 		delete(d.absences, topic)

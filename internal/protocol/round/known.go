@@ -10,7 +10,17 @@ import (
 )
 
 // This file keeps the list of known tables: what the group must remember of each table outside the table. Each leader
-// writes the list to the control topic, and its successor reads it there.
+// writes the list and its changes to the control topic, and its successor reads them there.
+
+// knownList is what the term has written of the list, and what it has yet to write.
+type knownList struct {
+	// rewrite asks for the whole list. tables and topics hold the entries that have changed since it was last written.
+	rewrite bool
+	tables  map[string]*destination
+	topics  map[string]*topic
+	// entries counts the tables and topics of the last whole list, and amended counts those of the changes since.
+	entries, amended int
+}
 
 // known is one destination's entry in the list.
 type known struct {
@@ -28,6 +38,8 @@ type known struct {
 	// absences holds, by topic, the offsets that the table has missed and has not yet recorded in its own metadata.
 	// Events refer to the values, so a value is replaced as a whole and never modified in place.
 	absences map[string]control.Absence
+	// inList is set while the control topic has an entry for the destination.
+	inList bool
 }
 
 func newKnown() known {
@@ -48,10 +60,35 @@ func (d *destination) noteFed(topic, uuid string) {
 	// While a dropped table still awaits a replay, a report may have been written for the dropped table, so its UUID is
 	// not adopted.
 	if d.uuid == "" && len(d.unreplayed) == 0 {
-		d.uuid, d.term.outbox.knownChanged = uuid, true
+		d.uuid = uuid
+		d.knownChanged()
 	}
 	if !d.fedBy[topic] {
-		d.fedBy[topic], d.term.outbox.knownChanged = true, true
+		d.fedBy[topic] = true
+		d.knownChanged()
+	}
+}
+
+func (d *destination) belongsInList() bool { return d.uuid != "" || len(d.unreplayed) > 0 }
+
+// knownChanged must follow each change of the destination's entry, other than of its last commit.
+func (d *destination) knownChanged() {
+	switch list := &d.term.known; {
+	case d.belongsInList():
+		list.tables[d.name] = d
+	case d.inList || list.tables[d.name] != nil:
+		list.rewrite = true // A change cannot remove an entry.
+	}
+}
+
+// noteStarted has the list say that the topic has a frontier, unless it says so already.
+func (t *topic) noteStarted() {
+	switch list := &t.term.known; {
+	case t.inList:
+	case t.configured:
+		list.topics[t.name] = t
+	default:
+		list.rewrite = true
 	}
 }
 
@@ -80,26 +117,47 @@ func (t *topic) linkKnown() {
 	}
 }
 
-// addKnownTables writes the list if it has changed. The committed control offset cannot pass the latest list, so the
-// list is also written again once as many records have followed it as it has entries. The list thus makes up a bounded
-// part of the control topic, and a successor has a bounded amount to read.
+func (list *knownList) changed() bool { return list.rewrite || len(list.tables)+len(list.topics) > 0 }
+
+// addKnownTables writes what has changed. The committed control offset cannot pass the latest whole list, so the list
+// is written again once as many records and changes have followed it as it has entries. The list thus makes up a
+// bounded part of the control topic, and a successor has a bounded amount to read.
 func (o *outbox) addKnownTables() {
-	t := o.term
-	event := &control.KnownTables{Tenure: t.author(), Tables: []control.KnownTable{}, Routing: t.routing}
-	for name, d := range order.Of(t.destinations) {
-		if d.uuid != "" || len(d.unreplayed) > 0 {
-			event.Tables = append(event.Tables, control.KnownTable{
-				Name: name, UUID: d.uuid, Topics: order.Keys(d.fedBy), Unreplayed: order.Keys(d.unreplayed),
-				LastCommit: d.lastCommit, NamedFor: order.Keys(d.namedFor), Absences: maps.Clone(d.absences),
-				Resolver: d.resolver.last,
-			})
-		}
-	}
-	if !o.knownChanged && t.control.position-t.control.knownAt < int64(len(event.Tables)) {
+	t, list := o.term, &o.term.known
+	list.amended += len(list.tables) + len(list.topics)
+	outgrown := t.control.position-t.control.knownAt+int64(list.amended) >= int64(list.entries)
+	switch {
+	case list.rewrite || outgrown || (list.changed() && !t.mayAmend()):
+		o.add(t.wholeList())
+	case list.changed():
+		o.add(t.listChanges())
+	default:
 		return
+	}
+	list.rewrite, list.tables, list.topics = false, map[string]*destination{}, map[string]*topic{}
+}
+
+// mayAmend reports whether the list is long, and a successor would read its changes. The previous release skips them.
+// Coordinators that stand by say nothing of their release, but they are upgraded before the workers, or with them.
+func (t *term) mayAmend() bool {
+	if t.known.entries <= t.cfg.ShortList || t.cfg.StandIn || t.stopping() {
+		return false
+	}
+	able := len(t.health.Workers(control.FeatureKnownChanges))
+	return able > 0 && able == len(t.health.Workers())
+}
+
+func (t *term) wholeList() *control.KnownTables {
+	event := &control.KnownTables{Tenure: t.author(), Tables: []control.KnownTable{}, Routing: t.routing}
+	for _, d := range order.Of(t.destinations) {
+		d.inList = d.belongsInList()
+		if d.inList {
+			event.Tables = append(event.Tables, d.entry())
+		}
 	}
 	routing := map[string]string{}
 	for name, topic := range order.Of(t.topics) {
+		topic.inList = !topic.firstStart && topic.configured
 		if topic.firstStart {
 			event.Unstarted = append(event.Unstarted, name)
 		} else if topic.configured {
@@ -112,33 +170,73 @@ func (o *outbox) addKnownTables() {
 	event.Pauses = control.PauseRecord{
 		Paused: t.pauses.Paused, Below: t.control.position, ControlTopicID: t.control.topicID,
 	}
-	o.knownChanged, t.control.knownAt = false, t.control.position
-	o.add(event)
+	t.known.entries, t.known.amended = len(event.Tables)+len(event.Unstarted)+len(routing), 0
+	t.control.knownAt = t.control.position
+	return event
+}
+
+func (t *term) listChanges() *control.KnownChanges {
+	event := &control.KnownChanges{Tenure: t.author(), Routing: map[string]string{}}
+	for _, d := range order.Of(t.known.tables) {
+		d.inList, event.Tables = true, append(event.Tables, d.entry())
+	}
+	for name, topic := range t.known.topics {
+		topic.inList, event.Routing[name] = true, topic.settings.Routing
+	}
+	return event
+}
+
+func (d *destination) entry() control.KnownTable {
+	return control.KnownTable{
+		Name: d.name, UUID: d.uuid, Topics: order.Keys(d.fedBy), Unreplayed: order.Keys(d.unreplayed),
+		LastCommit: d.lastCommit, NamedFor: order.Keys(d.namedFor), Absences: maps.Clone(d.absences),
+		Resolver: d.resolver.last,
+	}
 }
 
 func (t *term) recallKnown(event *control.KnownTables) {
-	t.startedBefore, t.routing = true, event.Routing
+	t.startedBefore, t.routing = true, maps.Clone(event.Routing)
 	if guard.RecoverPauses.On() {
 		t.pauses.Recall(event.Pauses, t.control.topicID)
 	}
 	for _, d := range t.destinations {
-		d.uuid, d.lastCommit = "", control.TableCommit{}
-		clear(d.unreplayed)
-		clear(d.absences)
+		d.recallEntry(control.KnownTable{Resolver: d.resolver.last})
 	}
 	for _, entry := range event.Tables {
-		d := t.destination(entry.Name)
-		d.uuid, d.lastCommit, d.resolver.last = entry.UUID, entry.LastCommit, entry.Resolver
-		addAll(d.fedBy, entry.Topics)
-		addAll(d.namedFor, entry.NamedFor)
-		addAll(d.unreplayed, entry.Unreplayed)
-		maps.Copy(d.absences, entry.Absences)
-		d.queueGaps()
-		d.reindex()
+		t.destination(entry.Name).recallEntry(entry)
 	}
+	unstarted := map[string]bool{}
+	addAll(unstarted, event.Unstarted)
 	for name, topic := range t.topics {
-		topic.firstStart = slices.Contains(event.Unstarted, name)
+		topic.firstStart = unstarted[name]
 	}
+}
+
+func (t *term) recallChanges(event *control.KnownChanges) {
+	t.startedBefore = true
+	for _, entry := range event.Tables {
+		t.destination(entry.Name).recallEntry(entry)
+	}
+	for name, routing := range event.Routing {
+		if t.routing != nil {
+			t.routing[name] = routing
+		}
+		if topic := t.topics[name]; topic != nil {
+			topic.firstStart = false
+		}
+	}
+}
+
+func (d *destination) recallEntry(entry control.KnownTable) {
+	d.uuid, d.lastCommit, d.resolver.last = entry.UUID, entry.LastCommit, entry.Resolver
+	clear(d.unreplayed)
+	clear(d.absences)
+	addAll(d.fedBy, entry.Topics)
+	addAll(d.namedFor, entry.NamedFor)
+	addAll(d.unreplayed, entry.Unreplayed)
+	maps.Copy(d.absences, entry.Absences)
+	d.queueGaps()
+	d.reindex()
 }
 
 func addAll(set map[string]bool, names []string) {

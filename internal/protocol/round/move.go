@@ -164,6 +164,7 @@ func (d *destination) checkStrayReplay(t *topic, before *control.Move) {
 		generation = m.decision.Generation
 	}
 	if stray.Generation <= generation {
-		d.unreplayed[t.name], d.term.outbox.knownChanged = true, true
+		d.unreplayed[t.name] = true
+		d.knownChanged()
 	}
 }

@@ -107,7 +107,7 @@ func (op *recordMove) landed() {
 	if decision.Kind != control.Skip {
 		delete(d.unreplayed, decision.Topic)
 	}
-	d.term.outbox.knownChanged = true
+	d.knownChanged()
 	op.finish()
 	d.recovered()
 	d.reload() // The table may still be damaged for its other topics.

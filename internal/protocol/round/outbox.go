@@ -23,8 +23,6 @@ type outbox struct {
 	confirmations []func()
 	// settle asks for the offsets that the broker lacks, and the committed event that goes with them.
 	settle bool
-	// knownChanged asks for a new list of known tables.
-	knownChanged bool
 	// lastCommits holds, by table, the commits that the next committed event names.
 	lastCommits map[string]control.TableCommit
 	heartbeatAt time.Time
@@ -65,7 +63,7 @@ func (o *outbox) advance() {
 		return
 	}
 	var txn Transact
-	if t.phase == serving && (o.settle || o.knownChanged) {
+	if t.phase == serving && (o.settle || t.known.changed()) {
 		o.addKnownTables()
 	}
 	if o.settle {

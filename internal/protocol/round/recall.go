@@ -99,6 +99,8 @@ func (t *term) recall(offset int64, event control.Event) {
 		}
 	case *control.KnownTables:
 		t.recallKnown(event)
+	case *control.KnownChanges:
+		t.recallChanges(event)
 	}
 }
 
@@ -142,7 +144,7 @@ func (t *term) beginServing() {
 	t.history.Add(status.BecameLeader, t.cfg.Name, t.epoch, t.now)
 	t.chooseFirstStarts()
 	t.wakeAll()
-	t.outbox.knownChanged = true
+	t.known.rewrite = true
 	t.rounds.wanted, t.rounds.firstBy = true, t.now.Add(HeartbeatInterval)
 	t.log(BecameLeader, "epoch", t.epoch, "coordinator", t.cfg.Name, "control_offset", t.control.position)
 	if paused := t.pauses.Paused; paused.Group || len(paused.Topics) > 0 {

@@ -110,7 +110,8 @@ func (d *destination) reviewResolver() (lost bool) {
 	// command's worker does not, since that round may be a whole interval away.
 	case len(candidates) > 0 && (t.rounds.collected || t.cfg.StandIn && candidates[0] == t.resolvers.helper):
 		r.worker = rendezvous(d.name, candidates)
-		r.last, t.outbox.knownChanged = r.worker, true
+		r.last = r.worker
+		d.knownChanged()
 		t.log(ChoseResolver, "table", d.name, "worker", status.Name(r.worker))
 	}
 	if r.worker != "" {

@@ -48,7 +48,8 @@ func (t *topic) tryRestore() bool {
 	}
 
 	t.ready, t.firstStart, t.positions = true, false, marks.Positions(best)
-	t.term.outbox.knownChanged, t.term.rounds.wanted = true, true
+	t.term.rounds.wanted = true
+	t.noteStarted()
 	if guard.LastCommits.On() {
 		t.expectMarkedCommits(marks)
 	}

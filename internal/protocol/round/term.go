@@ -59,6 +59,7 @@ type term struct {
 	pauses pause.Log
 
 	control   controlLog
+	known     knownList
 	worklist  worklist
 	rounds    rounds
 	outbox    outbox
@@ -92,6 +93,7 @@ func newTerm(c *Core) *term {
 	}
 	t.pauses.Paused, t.resolvers.heardAt = c.lastPaused, map[string]time.Time{}
 	t.rounds.term, t.outbox.term, t.describer.term = t, t, t
+	t.known.tables, t.known.topics = map[string]*destination{}, map[string]*topic{}
 	t.rounds.awaited = map[string]bool{}
 	t.health = health.New(health.Env{
 		Now: c.clock, Log: c.log, Counts: &c.counts, Interval: c.cfg.Interval, RoundTimeout: c.cfg.RoundTimeout,
@@ -228,7 +230,7 @@ func (t *term) onRequest(offset int64, event control.Event) {
 }
 
 func (t *term) onPausesChanged() {
-	t.lastPaused, t.outbox.knownChanged, t.outbox.heartbeatAt = t.pauses.Paused, true, time.Time{}
+	t.lastPaused, t.known.rewrite, t.outbox.heartbeatAt = t.pauses.Paused, true, time.Time{}
 	t.rounds.wanted = t.rounds.wanted || t.rounds.hasUndecided()
 	t.wakeAll()
 	t.logPauses()

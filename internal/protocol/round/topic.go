@@ -39,6 +39,8 @@ type topic struct {
 	stored map[int32]metadata.Committed
 	// firstStart is set while the `start` setting still applies to the topic.
 	firstStart bool
+	// inList is set while the list of known tables has the topic's routing.
+	inList bool
 	// begunHere is set if the topic had no progress before this term.
 	begunHere bool
 

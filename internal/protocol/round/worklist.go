@@ -80,7 +80,8 @@ func (t *topic) atRest() bool {
 // atRest reports whether the destination has nothing to do or to tell until an input concerns it.
 func (d *destination) atRest() bool {
 	return len(d.queue) == 0 && !d.calling() && d.problem == nil && d.resolution == nil &&
-		d.resolver.wantedSince.IsZero() && !d.Moving() && !d.needsLoad()
+		d.resolver.wantedSince.IsZero() && !d.needsLoad() &&
+		!order.Any(d.topics, func(t *topic) bool { return t.move.awaitsLoad(d) })
 }
 
 // onTick wakes what may be waiting for the clock, and stops watching the rest.

@@ -246,7 +246,19 @@ func (w *world) remember(known *control.KnownTables) {
 	for _, s := range w.streams {
 		s.started = !slices.Contains(known.Unstarted, s.name)
 	}
-	for _, listed := range known.Tables {
+	w.rememberTables(known.Tables)
+}
+
+func (w *world) rememberChanges(changes *control.KnownChanges) {
+	w.reached["the list of known tables is amended"]++
+	for name := range changes.Routing {
+		w.broker.streams[name].started = true
+	}
+	w.rememberTables(changes.Tables)
+}
+
+func (w *world) rememberTables(tables []control.KnownTable) {
+	for _, listed := range tables {
 		t := w.catalog.byName[listed.Name]
 		if listed.UUID != t.uuid || t.rolledBack {
 			continue

@@ -91,6 +91,10 @@ func (b *broker) witness(event control.Event, txn *transaction) {
 		if txn.writing == b.log {
 			b.remember(event)
 		}
+	case *control.KnownChanges:
+		if txn.writing == b.log {
+			b.rememberChanges(event)
+		}
 	case *control.Heartbeat:
 		b.heartbeat = event
 		b.checkStops(event.Problems)

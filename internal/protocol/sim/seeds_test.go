@@ -130,6 +130,8 @@ var importantTurns = []struct {
 	{300, "a successor finishes a decision"},
 	{300, "a record is read under both versions of the rules"},
 	{300, "a worker skips to a ledger"},
+	{300, "a worker's unchanged topics must be reported"},
+	{300, "the list of known tables is amended"},
 	{300, "a replay is carried out"},
 	{300, "a replay takes a worker's rewrite"},
 	{300, "a skip is carried out"},
