@@ -93,7 +93,7 @@ bench-install: ## Install the servers, PyIceberg, DuckDB, Flink and Kafka Connec
 bench-keyed: bench-install ## Measure keyed tables, beside Flink's upsert (Linux)
 	go test -tags $(TAGS),bench -count=1 -v -timeout 0 ./itest/bench -run 'TestKeyed/($(ONLY))' $(TESTFLAGS)
 
-bench-scale: ## Measure two cores against one, and rounds with 300 tables (Linux, taskset)
+bench-scale: ## Measure two cores against one, and rounds with many tables and partitions (Linux, taskset)
 	itest/install.sh kafka catalog python
 	go test -tags $(TAGS),bench -count=1 -v -timeout 20m ./itest/scale $(TESTFLAGS)
 

@@ -1,6 +1,6 @@
 //go:build bench && linux
 
-// Package scale measures how icefence grows with cores and with tables. See docs/architecture.md.
+// Package scale measures how icefence grows with cores, tables and partitions. See docs/architecture.md.
 //
 // Its tests fail if rows are wrong, and never because a figure misses its target.
 package scale
