@@ -12,8 +12,8 @@ import (
 
 // This file tells workers where to read.
 
-// maxResumeOffsets keeps a resume event to about 1 MB. Each partition has an offset for the reach, and after a replay one
-// for each of the other tables.
+// maxResumeOffsets keeps a resume event to about 1 MB. Each partition has an offset for the reach, and after a replay
+// one for each of the other tables.
 const maxResumeOffsets = 10_000
 
 func (t *topic) onAnnounce(event *control.Announce) {
