@@ -4,6 +4,8 @@ package scale
 
 import (
 	"encoding/json"
+	"errors"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
@@ -26,6 +28,8 @@ type slowCatalog struct {
 	tables map[string]table.Metadata
 	// calls counts by table.
 	calls map[string]int
+	// allCalls and commits count for all tables.
+	allCalls, commits int
 }
 
 func newSlowCatalog(t *testing.T, latency time.Duration) *slowCatalog {
@@ -33,6 +37,15 @@ func newSlowCatalog(t *testing.T, latency time.Duration) *slowCatalog {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /v1/config", func(w http.ResponseWriter, _ *http.Request) {
 		_ = json.NewEncoder(w).Encode(struct{}{})
+	})
+	mux.HandleFunc("GET /v1/namespaces/{ns}/tables", func(w http.ResponseWriter, r *http.Request) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		identifiers := []map[string]any{}
+		for name := range c.tables {
+			identifiers = append(identifiers, map[string]any{"namespace": []string{r.PathValue("ns")}, "name": name})
+		}
+		_ = json.NewEncoder(w).Encode(map[string]any{"identifiers": identifiers})
 	})
 	for pattern, handle := range map[string]func(*http.Request, string) (table.Metadata, int){
 		"POST /v1/namespaces/{ns}/tables":         c.create,
@@ -43,6 +56,7 @@ func newSlowCatalog(t *testing.T, latency time.Duration) *slowCatalog {
 			time.Sleep(latency)
 			c.mu.Lock()
 			c.calls[r.PathValue("table")]++
+			c.allCalls++
 			meta, status := handle(r, r.PathValue("table"))
 			c.mu.Unlock()
 			body := map[string]any{
@@ -70,6 +84,24 @@ func (c *slowCatalog) callsBesides(name string) (calls int) {
 		calls += count
 	}
 	return calls - c.calls[name]
+}
+
+func (c *slowCatalog) totals() (calls, commits int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.allCalls, c.commits
+}
+
+// createLike makes an empty table with the columns and properties that a worker gave another.
+func (c *slowCatalog) createLike(name, other string) (err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.tables[other] == nil {
+		return errors.New("there is no table " + other)
+	}
+	c.tables[name], err = table.NewMetadata(c.tables[other].CurrentSchema(), iceberg.UnpartitionedSpec,
+		table.UnsortedSortOrder, "file://"+filepath.Join(c.warehouse, name), maps.Clone(c.tables[other].Properties()))
+	return err
 }
 
 func (c *slowCatalog) load(_ *http.Request, name string) (table.Metadata, int) {
@@ -107,6 +139,7 @@ func (c *slowCatalog) commit(r *http.Request, name string) (table.Metadata, int)
 		}
 	}
 	meta, err := table.UpdateTableMetadata(c.tables[name], request.Updates, "")
+	c.commits++
 	return c.store(name, meta, err)
 }
 
