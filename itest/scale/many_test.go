@@ -21,10 +21,10 @@ import (
 
 const (
 	fewTables = 100
-	// crowdBatch is how many tables, and topics, are created at once.
+	// crowdBatch is how many topics are created at once.
 	crowdBatch    = 1000
 	crowdPatience = 8 * time.Minute
-	idlePeriod    = 30 * time.Second
+	idlePeriod    = 20 * time.Second
 )
 
 var manyTables int
@@ -165,10 +165,8 @@ func (c *crowd) measure(s *rig.Stack, tables, busy int) (cost crowdCost) {
 	for i := 2; i < tables; i++ {
 		must(c.T, c.catalog.createLike(crowdTable(i), crowdTable(0)))
 	}
-	for first := 0; first < tables; first += crowdBatch {
-		c.send(max(1, first), min(first+crowdBatch, tables))
-		c.commit()
-	}
+	c.send(1, tables)
+	c.commit()
 	c.awaitQuiet(planned)
 	c.Logf("%d tables took %s to create, and %s of the coordinator's CPU", tables, time.Since(began), c.cpu())
 
@@ -181,6 +179,7 @@ func (c *crowd) measure(s *rig.Stack, tables, busy int) (cost crowdCost) {
 	c.awaitQuiet(planned)
 	_, commits := c.catalog.totals()
 	cost.commit = (c.cpu() - before) / time.Duration(commits-commitsBefore)
+	c.Logf("each commit took %s of CPU", cost.commit)
 	reports := rig.Events[*control.Report](c.control, since)
 	c.Logf("%d commits in %d rounds, with %d reports and %d whole lists of tables", commits-commitsBefore,
 		len(rig.Events[*control.RoundStarted](c.control, since)), len(reports),
@@ -207,7 +206,8 @@ func TestManyTables(t *testing.T) {
 		t.Run(shape, func(t *testing.T) {
 			// The broker is the test's own, since it keeps a file open for each partition.
 			s, err := stack, error(nil)
-			s.Kafka, err = kafka.Start(t.TempDir(), kafka.Options{Properties: []string{"log.index.size.max.bytes=4096"}})
+			options := kafka.Options{Properties: []string{"log.index.size.max.bytes=4096"}}
+			s.Kafka, err = kafka.Start(t.TempDir(), options)
 			must(t, err)
 			t.Cleanup(s.Kafka.Stop)
 			measure := func(tables, busy int) (cost crowdCost) {
@@ -217,11 +217,13 @@ func TestManyTables(t *testing.T) {
 				return cost
 			}
 			few, many := measure(fewTables, fewTables), measure(manyTables, manyTables/10)
-			ratio, ms := float64(many.commit)/float64(few.commit), func(d time.Duration) float64 { return 1e3 * d.Seconds() }
-			what := fmt.Sprintf("%d tables, %s: ", manyTables, shape)
-			record(what+"CPU for a commit",
-				fmt.Sprintf("%.1f ms against %.1f: %.2f", ms(many.commit), ms(few.commit), ratio), "at most 1.2", ratio <= 1.2)
-			record(what+"CPU for an idle second", fmt.Sprintf("%.1f ms against %.1f", ms(many.idle), ms(few.idle)), "none", true)
+			compare := func(many, few time.Duration) string {
+				return fmt.Sprintf("%.1f ms against %.1f", 1e3*many.Seconds(), 1e3*few.Seconds())
+			}
+			what, ratio := fmt.Sprintf("%d tables, %s: ", manyTables, shape), float64(many.commit)/float64(few.commit)
+			record(what+"CPU for a commit", fmt.Sprintf("%s: %.2f", compare(many.commit, few.commit), ratio),
+				"at most 1.2", ratio <= 1.2)
+			record(what+"CPU for an idle second", compare(many.idle, few.idle), "none", true)
 		})
 	}
 }

@@ -2,11 +2,13 @@ package backend
 
 import (
 	"bytes"
+	"container/list"
 	"errors"
 	"slices"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/uuid"
 )
 
 // Parsing a table's snapshots is most of what a load costs. This file skips the parsing when the snapshots are cached
@@ -19,8 +21,11 @@ const maxRecentBytes = 32 << 20
 // A metadata file is immutable, so its location is the key.
 type recent struct {
 	mu sync.Mutex
-	// versions is oldest first.
-	versions []version
+	// versions is oldest first. byLocation and byTable point into it, and bytes is its total.
+	versions   list.List
+	byLocation map[string]*list.Element
+	byTable    map[uuid.UUID]*list.Element
+	bytes      int64
 }
 
 type version struct {
@@ -32,9 +37,9 @@ type version struct {
 func (r *recent) at(location string) Table {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	i := slices.IndexFunc(r.versions, func(v version) bool { return v.Location == location })
-	if i >= 0 && location != "" {
-		return r.versions[i].Table
+	if cached := r.byLocation[location]; cached != nil && location != "" {
+		found, _ := cached.Value.(version)
+		return found.Table
 	}
 	return Table{}
 }
@@ -42,18 +47,24 @@ func (r *recent) at(location string) Table {
 func (r *recent) remember(next version) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.versions = slices.DeleteFunc(r.versions, func(v version) bool {
-		return v.Metadata.TableUUID() == next.Metadata.TableUUID()
-	})
-	r.versions = append(r.versions, next)
-	var total int64
-	for i, v := range slices.Backward(r.versions) {
-		total += v.bytes
-		if total > maxRecentBytes {
-			r.versions = slices.Delete(r.versions, 0, i+1)
-			return
-		}
+	if r.byTable == nil {
+		r.byLocation, r.byTable = map[string]*list.Element{}, map[uuid.UUID]*list.Element{}
 	}
+	if former := r.byTable[next.Metadata.TableUUID()]; former != nil {
+		r.forget(former)
+	}
+	added := r.versions.PushBack(next)
+	r.byLocation[next.Location], r.byTable[next.Metadata.TableUUID()], r.bytes = added, added, r.bytes+next.bytes
+	for r.bytes > maxRecentBytes {
+		r.forget(r.versions.Front())
+	}
+}
+
+func (r *recent) forget(cached *list.Element) {
+	gone, _ := r.versions.Remove(cached).(version)
+	delete(r.byLocation, gone.Location)
+	delete(r.byTable, gone.Metadata.TableUUID())
+	r.bytes -= gone.bytes
 }
 
 var historyMembers = []string{

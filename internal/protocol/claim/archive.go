@@ -59,7 +59,7 @@ func (c *Core) trackObject(topic *topic, p *partition, in Consumed) {
 	case in.Open == nil:
 		p.open = nil
 	case before == nil || before.first != *in.Open:
-		p.open = &object{first: *in.Open, dueAt: dueAt}
+		p.open, topic.archived = &object{first: *in.Open, dueAt: dueAt}, true
 	}
 	p.next = max(p.next, in.Next)
 	if p.end() > end {
@@ -80,7 +80,7 @@ func (topic *topic) flushBy(by time.Time) {
 func (c *Core) onCutRequest(topic *topic, below control.Offsets) {
 	for id, offset := range order.Of(below) {
 		if p := topic.partitions[id]; p != nil {
-			p.cutBelow = offset
+			p.cutBelow, topic.archived = offset, true
 		}
 	}
 	c.cutObjects(topic)

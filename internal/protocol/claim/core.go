@@ -3,6 +3,7 @@
 package claim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/icefence/icefence/control"
@@ -141,7 +142,7 @@ func (c *Core) Step(now time.Time, in Input) []Effect {
 }
 
 // advanceTopic does what a topic's state calls for. An input advances the topics that it concerns, and a tick advances
-// all topics.
+// those that may be waiting for the clock.
 func (c *Core) advanceTopic(topic *topic) {
 	c.updateReading(topic)
 	c.announce(topic)
@@ -150,8 +151,16 @@ func (c *Core) advanceTopic(topic *topic) {
 }
 
 func (c *Core) advanceTopics() {
-	for _, topic := range order.Of(c.topics) {
-		c.advanceTopic(topic)
+	var waiting []string
+	for name, topic := range c.topics {
+		// Whatever halts a partition does so at once, so a topic that is being read in full needs no look.
+		if topic.reading < len(topic.partitions) || topic.archived || !topic.dueAt.IsZero() {
+			waiting = append(waiting, name)
+		}
+	}
+	slices.Sort(waiting)
+	for _, name := range waiting {
+		c.advanceTopic(c.topics[name])
 	}
 }
 

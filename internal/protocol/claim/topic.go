@@ -9,8 +9,12 @@ import (
 	"github.com/icefence/icefence/internal/status"
 )
 
-// announceInterval is how soon an announcement that got no answer is repeated.
-const announceInterval = time.Second
+const (
+	// announceInterval is how soon an announcement that got no answer is repeated. It grows beyond topicsPerInterval
+	// topics, since a new leader needs long to load their tables, and reads every repetition meanwhile.
+	announceInterval  = time.Second
+	topicsPerInterval = 1000
+)
 
 // topic is what the worker holds of one topic. Its files mix partitions, so it is reported and discarded as a whole.
 type topic struct {
@@ -43,6 +47,8 @@ type topic struct {
 	hold hold
 	// otherRouting is set while the coordinator says that its routing of the topic differs from this worker's.
 	otherRouting bool
+	// archived is set once the topic has had an open object, or a request to cut one.
+	archived bool
 	// dueAt is when an archive needs its next flush, or zero. The worker does not ask for a round for that flush before
 	// nextAskAt.
 	dueAt, nextAskAt time.Time
@@ -96,7 +102,7 @@ func (c *Core) announce(topic *topic) {
 			waiting = append(waiting, id)
 		}
 	}
-	topic.announceAt = c.now.Add(announceInterval)
+	topic.announceAt = c.now.Add(announceInterval * time.Duration(max(1, len(c.topics)/topicsPerInterval)))
 	switch {
 	case c.leaderless():
 		topic.announceAt = c.now.Add(leaderSilence) // A new leader's first round makes it announce at once.

@@ -123,7 +123,7 @@ func (p *Planner) start(call Call) {
 	p.Start(call)
 }
 
-// Finish takes in the result of a call.
+// Finish takes in the result of a call. The next call starts at once, since thousands of tables may wait for theirs.
 func (p *Planner) Finish(result Result) {
 	p.calls--
 	t := p.tables[result.Table]
@@ -132,8 +132,10 @@ func (p *Planner) Finish(result Result) {
 	case Plan:
 		p.plans--
 		t.onPlanned(result)
+		p.startPlans()
 	case Purge, Sweep:
 		t.onDeleted(result)
+		p.startPurges()
 	case Prepare, PlanJob:
 		t.onJobCall(result)
 	}

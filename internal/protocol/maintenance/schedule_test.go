@@ -25,7 +25,7 @@ func (*counted) Problem() *control.Problem { return nil }
 func (*counted) Moving() bool              { return false }
 func (*counted) Paused() bool              { return false }
 
-// Calls start a few to a tick, so most tables wait for theirs through many ticks.
+// Each call takes a tick, so most tables wait for theirs through many ticks.
 func TestTheLooksAtATableDoNotGrowWithTheTablesOrTheTicks(t *testing.T) {
 	looksEach := func(tables int) int {
 		now, looks, done := time.Unix(1_800_000_000, 0), 0, map[CallKind]int{}
@@ -44,11 +44,12 @@ func TestTheLooksAtATableDoNotGrowWithTheTablesOrTheTicks(t *testing.T) {
 		}
 		for end := now.Add(15 * time.Minute); now.Before(end); now = now.Add(50 * time.Millisecond) {
 			p.Tick()
-			for _, call := range calls {
+			finished := calls
+			calls = nil
+			for _, call := range finished {
 				done[call.Kind]++
 				p.Finish(Result{Call: call})
 			}
-			calls = nil
 		}
 		if done[Plan] != tables || done[Purge] != 2*tables {
 			t.Fatalf("%d tables had %d plans and %d purges", tables, done[Plan], done[Purge])

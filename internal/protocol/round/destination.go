@@ -3,7 +3,6 @@ package round
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/icefence/icefence/control"
@@ -236,8 +235,7 @@ func (d *destination) replaced() bool {
 // A deletes table is still needed while its keyed table gets records.
 func (d *destination) retired() bool {
 	needs := func(keyed *destination) bool { return keyed.awaitedDeletes() == d }
-	return d.head.UUID == "" && !d.configured && !d.awaitsReports() &&
-		!slices.ContainsFunc(d.term.worklist.watchedDestinations, needs)
+	return d.head.UUID == "" && !d.configured && !d.awaitsReports() && !d.term.anyActive(needs)
 }
 
 // damage returns an error if the destination's rows no longer match its ledger or the frontier.

@@ -197,7 +197,7 @@ func (rs *rounds) commitTables(r *round) {
 
 // tablesSettled reports whether every destination has its reports and its gaps, or has shown that it will take longer.
 func (rs *rounds) tablesSettled() bool {
-	return !slices.ContainsFunc(rs.term.worklist.watchedDestinations, func(d *destination) bool {
+	return !rs.term.anyActive(func(d *destination) bool {
 		return len(d.queue) > 0 && d.problem == nil && !d.awaitsOthers() && (d.awaitsReports() || d.owesGaps())
 	})
 }

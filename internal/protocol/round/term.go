@@ -3,7 +3,6 @@ package round
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/icefence/icefence/control"
@@ -271,7 +270,7 @@ func (t *term) advance() {
 }
 
 func (t *term) everyTableAnswered() bool {
-	return !slices.ContainsFunc(t.worklist.watchedDestinations, func(d *destination) bool {
+	return !t.anyActive(func(d *destination) bool {
 		return len(d.topics) > 0 && !d.loaded && d.failures == 0
 	})
 }

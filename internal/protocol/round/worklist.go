@@ -126,6 +126,17 @@ func (t *term) activeDestinations(test func(*destination) bool) (found []*destin
 	return found
 }
 
+// anyActive reports whether some destination passes a test which none passes at rest. It begins with the newest, since
+// the oldest are the first to be done.
+func (t *term) anyActive(test func(*destination) bool) bool {
+	for _, d := range slices.Backward(t.worklist.watchedDestinations) {
+		if test(d) {
+			return true
+		}
+	}
+	return false
+}
+
 func byName(a, b *destination) int { return strings.Compare(a.name, b.name) }
 
 func (w *worklist) advanceTopics() {
