@@ -131,7 +131,8 @@ func (m *Member) logFailures(ctx context.Context, cfg *kafka.Options, log zerolo
 		// A broker stores a classic group in one record, and gives no better error if that record is too large.
 		if errors.Is(err, kerr.UnknownServerError) {
 			err = fmt.Errorf("%w; a group with many topics and workers may not fit the broker's offsets topic, so "+
-				"raise max.message.bytes of __consumer_offsets, or set `kafka.group-protocol: consumer`", err)
+				"raise max.message.bytes of __consumer_offsets, or for many workers set "+
+				"`kafka.group-protocol: consumer`", err)
 		}
 		if kafka.IsLasting(err) {
 			log.Error().Err(err).Msg("cannot take part in the consumer group until an operator acts")
