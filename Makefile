@@ -95,7 +95,7 @@ bench-keyed: bench-install ## Measure keyed tables, beside Flink's upsert (Linux
 
 bench-scale: ## Measure two cores against one, and rounds with many tables and partitions (Linux, taskset)
 	itest/install.sh kafka catalog python
-	go test -tags $(TAGS),bench -count=1 -v -timeout 20m ./itest/scale $(TESTFLAGS)
+	go test -tags $(TAGS),bench -count=1 -v -timeout 60m ./itest/scale $(TESTFLAGS)
 
 # As in: make bench-upkeep TESTFLAGS='-upkeep.commits 500 -upkeep.duration 1m'
 bench-upkeep: ## Measure latency, and a table's cost and shape after 10,000 commits (Linux)

@@ -24,8 +24,9 @@ type slowCatalog struct {
 	URL       string
 	warehouse string
 
-	mu     sync.Mutex
-	tables map[string]table.Metadata
+	mu      sync.Mutex
+	tables  map[string]table.Metadata
+	created table.Metadata
 	// calls counts by table.
 	calls map[string]int
 	// allCalls and commits count for all tables.
@@ -92,15 +93,15 @@ func (c *slowCatalog) totals() (calls, commits int) {
 	return c.allCalls, c.commits
 }
 
-// createLike makes an empty table with the columns and properties that a worker gave another.
-func (c *slowCatalog) createLike(name, other string) (err error) {
+// createAnother makes an empty table like the last that a worker created, as that was before any commit.
+func (c *slowCatalog) createAnother(name string) (err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.tables[other] == nil {
-		return errors.New("there is no table " + other)
+	if c.created == nil {
+		return errors.New("no worker has created a table")
 	}
-	c.tables[name], err = table.NewMetadata(c.tables[other].CurrentSchema(), iceberg.UnpartitionedSpec,
-		table.UnsortedSortOrder, "file://"+filepath.Join(c.warehouse, name), maps.Clone(c.tables[other].Properties()))
+	c.tables[name], err = table.NewMetadata(c.created.CurrentSchema(), iceberg.UnpartitionedSpec,
+		table.UnsortedSortOrder, "file://"+filepath.Join(c.warehouse, name), maps.Clone(c.created.Properties()))
 	return err
 }
 
@@ -122,6 +123,7 @@ func (c *slowCatalog) create(r *http.Request, _ string) (table.Metadata, int) {
 	}
 	meta, err := table.NewMetadata(request.Schema, iceberg.UnpartitionedSpec, table.UnsortedSortOrder,
 		"file://"+filepath.Join(c.warehouse, request.Name), request.Properties)
+	c.created = meta
 	return c.store(request.Name, meta, err)
 }
 

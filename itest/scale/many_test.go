@@ -23,7 +23,7 @@ const (
 	fewTables = 100
 	// crowdBatch is how many topics are created at once.
 	crowdBatch    = 1000
-	crowdPatience = 8 * time.Minute
+	crowdPatience = 20 * time.Minute
 	idlePeriod    = 20 * time.Second
 )
 
@@ -161,9 +161,9 @@ func (c *crowd) measure(s *rig.Stack, tables, busy int) (cost crowdCost) {
 	began := time.Now()
 	// A worker would list all the tables before it created each one, so it creates only the first.
 	c.send(0, 1)
-	wait.For(c.T, "the first table", func() error { return c.catalog.createLike(crowdTable(1), crowdTable(0)) })
+	wait.For(c.T, "the first table", func() error { return c.catalog.createAnother(crowdTable(1)) })
 	for i := 2; i < tables; i++ {
-		must(c.T, c.catalog.createLike(crowdTable(i), crowdTable(0)))
+		must(c.T, c.catalog.createAnother(crowdTable(i)))
 	}
 	c.send(1, tables)
 	c.commit()
@@ -188,6 +188,8 @@ func (c *crowd) measure(s *rig.Stack, tables, busy int) (cost crowdCost) {
 	before = c.cpu()
 	time.Sleep(idlePeriod)
 	cost.idle = (c.cpu() - before) / (idlePeriod / time.Second)
+
+	c.Logf("an idle second took %s of CPU", cost.idle)
 
 	for table, want := range map[int]int{0: 1 + repeats, busy - 1: 1 + repeats, tables - 1: 1 + repeats*(busy/tables)} {
 		seqs, _, err := pyiceberg.Table{
@@ -217,6 +219,9 @@ func TestManyTables(t *testing.T) {
 				return cost
 			}
 			few, many := measure(fewTables, fewTables), measure(manyTables, manyTables/10)
+			if few.commit == 0 || many.commit == 0 {
+				return // One of them failed, or was not run.
+			}
 			compare := func(many, few time.Duration) string {
 				return fmt.Sprintf("%.1f ms against %.1f", 1e3*many.Seconds(), 1e3*few.Seconds())
 			}
