@@ -11,9 +11,12 @@ import (
 // it can run such a task.
 const FeatureRowFilter = "row_filter"
 
+// FeatureDetached says that a process can read a snapshot whose offsets are in its manifest list.
+const FeatureDetached = "detached"
+
 // Features returns the entries of [Header.Requires] that this release knows.
 func Features() []string {
-	return []string{FeatureRowFilter, FeatureKeyed, FeatureRetype, FeatureRedrive, FeatureKnownChanges}
+	return []string{FeatureRowFilter, FeatureKeyed, FeatureRetype, FeatureRedrive, FeatureKnownChanges, FeatureDetached}
 }
 
 // Requires returns the features that a worker must have announced to get the task.

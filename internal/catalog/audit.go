@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -128,7 +129,8 @@ const (
 )
 
 // Audit lists and checks the history of the table called "namespace.name".
-// It reads the table's metadata and nothing else. A violation is part of the result, not an error.
+// It reads the table's metadata, and the manifest list of each snapshot whose offsets are there.
+// A violation is part of the result, not an error.
 func (c *Catalog) Audit(ctx context.Context, name string, options AuditOptions) (*Audit, error) {
 	loaded, err := c.backend.Load(ctx, name)
 	if err != nil {
@@ -149,10 +151,7 @@ func (c *Catalog) Audit(ctx context.Context, name string, options AuditOptions) 
 	if name := branch.Name(meta); name != table.MainBranch {
 		audit.Branch = name
 	}
-	for _, entry := range history {
-		audit.Snapshots = append(audit.Snapshots, describeSnapshot(entry))
-	}
-	if position, err := progress.Find(meta, options.Group); err == nil {
+	if position, err := progress.FindBrief(meta, options.Group); err == nil {
 		head := position.Head(meta)
 		audit.Key = describeKey(meta.CurrentSchema(), head.Key())
 	}
@@ -160,21 +159,41 @@ func (c *Catalog) Audit(ctx context.Context, name string, options AuditOptions) 
 	if options.LastCommit.UUID == audit.UUID && !slices.Contains(groups, options.Group) {
 		groups = append(groups, options.Group)
 	}
+	var chains []*chain
 	for _, group := range groups {
 		if options.Group == "" || options.Group == group {
 			audit.Groups = append(audit.Groups, group)
-			audit.Violations = append(audit.Violations, checkGroup(name, meta, history, group, options.LastCommit)...)
+			chains = append(chains, &chain{meta: meta, group: group, taken: map[source]int64{}})
 		}
 	}
-	audit.Violations = append(audit.Violations, checkAcrossGroups(history, options.Group)...)
+	files, loads := loaded.Stores.IO(ctx), extents{index: map[extent]*extent{}}
+	for entry, err := range readHistory(files, history) {
+		if err != nil {
+			return nil, fmt.Errorf("table %s: %w", name, err)
+		}
+		audit.Snapshots = append(audit.Snapshots, describeSnapshot(entry))
+		for _, c := range chains {
+			c.follow(entry)
+		}
+		if entry.commit != nil && len(groups) > 1 {
+			loads.add(*entry.commit)
+		}
+	}
+	for _, c := range chains {
+		if err := c.checkHead(files, name, options.LastCommit); err != nil {
+			return nil, fmt.Errorf("table %s: %w", name, err)
+		}
+		audit.Violations = append(audit.Violations, c.violations...)
+	}
+	audit.Violations = append(audit.Violations, loads.check(options.Group)...)
 	return audit, nil
 }
 
 // TableNames lists every table of the catalog, sorted.
 func (c *Catalog) TableNames(ctx context.Context) ([]string, error) { return c.backend.List(ctx, "") }
 
-func describeSnapshot(entry *table.Snapshot) Snapshot {
-	_, ours := progress.GroupOf(entry)
+func describeSnapshot(entry historyEntry) Snapshot {
+	_, ours := progress.GroupOf(entry.Snapshot)
 	described := Snapshot{ID: entry.SnapshotID, Time: time.UnixMilli(entry.TimestampMs).UTC(), Foreign: !ours}
 	if entry.Summary != nil {
 		summary := entry.Summary.Properties
@@ -184,11 +203,8 @@ func describeSnapshot(entry *table.Snapshot) Snapshot {
 		described.Files = summary.GetInt64(snapshot.AddedDataFiles, 0)
 		described.RemovedRows = summary.GetInt64(snapshot.DeletedRecords, 0)
 	}
-	if !ours {
-		return described
-	}
-	commit, err := progress.CommitOf(entry)
-	if err != nil {
+	commit := entry.commit
+	if commit == nil {
 		return described
 	}
 	described.Commit = &Commit{

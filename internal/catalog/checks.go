@@ -1,10 +1,12 @@
 package catalog
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
+	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/icefence/icefence/control"
@@ -16,7 +18,10 @@ const rollbackRemedy = "resolve it with icefence offsets"
 
 // chain checks one group's commits, oldest first.
 type chain struct {
+	meta  table.Metadata
 	group string
+	// before is the last commit of any group, since all groups that write a table have its one key.
+	before *progress.Commit
 	// previous is the last commit that was checked. It is nil before the first commit that is kept, and after a commit
 	// that cannot be read.
 	previous *progress.Commit
@@ -32,45 +37,28 @@ type source struct {
 	partition  int32
 }
 
-func checkGroup(
-	name string, meta table.Metadata, history []*table.Snapshot, group string, landed control.TableCommit,
-) []Violation {
-	c := &chain{group: group, taken: map[source]int64{}}
-	// before is the last commit of any group, since all groups that write a table have its one key.
-	var before *progress.Commit
-	for _, entry := range history {
-		switch by, ours := progress.GroupOf(entry); {
-		case ours && by == group:
-			c.follow(entry)
-			if c.previous != nil {
-				c.checkKey(meta, entry, before, c.previous.State.Key)
-			}
-			before = c.previous
-		case ours:
-			before = nil
-			if commit, err := progress.CommitOf(entry); err == nil {
-				before = &commit
-			}
-		}
-	}
-	c.snapshotID = 0
-	c.checkHead(name, meta, landed)
-	return c.violations
-}
-
 func (c *chain) report(kind ViolationKind, format string, args ...any) {
 	c.violations = append(c.violations,
 		Violation{Kind: kind, Group: c.group, SnapshotID: c.snapshotID, Message: fmt.Sprintf(format, args...)})
 }
 
-func (c *chain) follow(entry *table.Snapshot) {
-	c.snapshotID = entry.SnapshotID
-	commit, err := progress.CommitOf(entry)
-	if err != nil {
-		c.report(Unreadable, "%v", err)
-		c.previous = nil
-		return
+func (c *chain) follow(entry historyEntry) {
+	by, ours := progress.GroupOf(entry.Snapshot)
+	if ours && by == c.group {
+		c.snapshotID = entry.SnapshotID
+		if entry.commit == nil {
+			c.report(Unreadable, "%v", entry.unreadable)
+		} else {
+			c.check(entry.Snapshot, *entry.commit)
+		}
+		c.previous = entry.commit
 	}
+	if ours {
+		c.before = entry.commit
+	}
+}
+
+func (c *chain) check(entry *table.Snapshot, commit progress.Commit) {
 	if c.previous != nil {
 		c.checkState(c.previous.State, commit.State)
 		if lost := commit.Number - c.previous.Number - 1; lost > 0 && len(commit.Moves) == 0 {
@@ -82,7 +70,7 @@ func (c *chain) follow(entry *table.Snapshot) {
 	if commit.State.Key != nil {
 		c.checkDeletes(entry, commit)
 	}
-	c.previous = &commit
+	c.checkKey(entry, commit.State.Key)
 }
 
 func (c *chain) checkState(before, after ledger.State) {
@@ -126,21 +114,28 @@ func (c *chain) checkRanges(commit progress.Commit) {
 	}
 }
 
-func (c *chain) checkHead(tableName string, meta table.Metadata, landed control.TableCommit) {
-	position, err := progress.Find(meta, c.group)
-	if err != nil {
-		if !slices.ContainsFunc(c.violations, func(v Violation) bool { return v.Message == err.Error() }) {
-			c.report(Unreadable, "%v", err)
-		}
-		return
+// checkHead returns only the storage's errors.
+func (c *chain) checkHead(files iceio.IO, tableName string, landed control.TableCommit) error {
+	c.snapshotID = 0
+	switch position, err := progress.Find(files, c.meta, c.group); {
+	case err == nil:
+		c.checkPosition(tableName, position, landed)
+	case !errors.Is(err, ledger.ErrUnreadable):
+		return err
+	case !slices.ContainsFunc(c.violations, func(v Violation) bool { return v.Message == err.Error() }):
+		c.report(Unreadable, "%v", err)
 	}
+	return nil
+}
+
+func (c *chain) checkPosition(tableName string, position progress.Position, landed control.TableCommit) {
 	if position.RolledBack {
 		c.report(RolledBack, "the table was rolled back: the group's last commit, snapshot %d, "+
 			"is no longer part of it; %s",
 			position.Last.SnapshotID, rollbackRemedy)
 		return
 	}
-	head := position.Head(meta)
+	head := position.Head(c.meta)
 	head.Expect(landed)
 	if head.RolledBack {
 		c.report(RolledBack, "the table's metadata was taken back: it has %d of the group's %d commits; %s",
@@ -148,7 +143,7 @@ func (c *chain) checkHead(tableName string, meta table.Metadata, landed control.
 		return
 	}
 	if key := position.State.Key; key != nil && head.HasRows {
-		if problem := progress.KeyProblem(meta, *key); problem != "" {
+		if problem := progress.KeyProblem(c.meta, *key); problem != "" {
 			c.report(KeyChanged, "%s", problem)
 		}
 	}

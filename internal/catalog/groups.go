@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/apache/iceberg-go/table"
-
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/catalog/progress"
 	"github.com/icefence/icefence/internal/protocol/ledger"
@@ -18,13 +16,18 @@ type extent struct {
 	from, to              int64
 }
 
-// checkAcrossGroups finds records that two groups have both loaded. No ledger can see that.
-func checkAcrossGroups(history []*table.Snapshot, only string) []Violation {
-	extents := extentsOf(history)
+// extents has one extent for each group and partition, in the order of their first commits.
+type extents struct {
+	list  []*extent
+	index map[extent]*extent
+}
+
+// check finds records that two groups have both loaded. No ledger can see that.
+func (all *extents) check(only string) []Violation {
 	var violations []Violation
 	reported := map[[3]string]bool{}
-	for i, later := range extents {
-		for _, earlier := range extents[:i] {
+	for i, later := range all.list {
+		for _, earlier := range all.list[:i] {
 			from, to := max(earlier.from, later.from), min(earlier.to, later.to)
 			pair := [3]string{earlier.group, later.group, later.topicID}
 			same := earlier.topic == later.topic && ledger.SameTopic(earlier.topicID, later.topicID)
@@ -43,46 +46,35 @@ func checkAcrossGroups(history []*table.Snapshot, only string) []Violation {
 	return violations
 }
 
-// extentsOf returns one extent for each group and partition, in the order of their first commits.
-func extentsOf(history []*table.Snapshot) []*extent {
-	var extents []*extent
-	index := map[extent]*extent{}
-	for _, entry := range history {
-		commit, err := progress.CommitOf(entry)
-		if _, ours := progress.GroupOf(entry); !ours || err != nil {
-			continue
+func (all *extents) add(commit progress.Commit) {
+	for _, move := range commit.Moves {
+		if move.Handover != nil && move.Handover.Icefence {
+			// If the topic is handed back later, the group starts a new extent.
+			maps.DeleteFunc(all.index, func(key extent, _ *extent) bool {
+				return key.group == commit.Group && key.topic == move.Topic
+			})
 		}
-		for _, move := range commit.Moves {
-			if move.Handover != nil && move.Handover.Icefence {
-				// If the topic is handed back later, the group starts a new extent.
-				maps.DeleteFunc(index, func(key extent, _ *extent) bool {
-					return key.group == commit.Group && key.topic == move.Topic
-				})
+		for _, e := range all.list {
+			// A replay removes every group's rows.
+			to, moved := move.To[e.partition]
+			same := e.topic == move.Topic && ledger.SameTopic(e.topicID, move.TopicID)
+			if moved && same && move.Kind == control.Replay {
+				e.to = min(e.to, to)
 			}
-			for _, e := range extents {
-				// A replay removes every group's rows.
-				to, moved := move.To[e.partition]
-				same := e.topic == move.Topic && ledger.SameTopic(e.topicID, move.TopicID)
-				if moved && same && move.Kind == control.Replay {
-					e.to = min(e.to, to)
-				}
-			}
-		}
-		for _, r := range commit.Ranges {
-			key := extent{
-				group: commit.Group, topic: r.Topic,
-				topicID: commit.State.Topics[r.Topic].TopicID, partition: r.Partition,
-			}
-			if index[key] == nil {
-				index[key] = new(key)
-				extents = append(extents, index[key])
-			}
-			e := index[key]
-			if e.from >= e.to {
-				e.from, e.to = r.From, r.To
-			}
-			e.from, e.to = min(e.from, r.From), max(e.to, r.To)
 		}
 	}
-	return extents
+	for _, r := range commit.Ranges {
+		key := extent{
+			group: commit.Group, topic: r.Topic, topicID: commit.State.Topics[r.Topic].TopicID, partition: r.Partition,
+		}
+		if all.index[key] == nil {
+			all.index[key] = new(key)
+			all.list = append(all.list, all.index[key])
+		}
+		e := all.index[key]
+		if e.from >= e.to {
+			e.from, e.to = r.From, r.To
+		}
+		e.from, e.to = min(e.from, r.From), max(e.to, r.To)
+	}
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/icefence/icefence/internal/catalog/snapshot"
 )
 
-// checkKey requires that only an empty table gains, changes or loses its key. before is the table's previous commit by
-// any group, or nil if that is unknown.
-func (c *chain) checkKey(meta table.Metadata, entry *table.Snapshot, before *progress.Commit, key *control.Key) {
+// checkKey requires that only an empty table gains, changes or loses its key.
+func (c *chain) checkKey(entry *table.Snapshot, key *control.Key) {
+	meta, before := c.meta, c.before
 	count := func(name string) int64 { return entry.Summary.Properties.GetInt64(name, 0) }
 	rowsBefore := count(snapshot.TotalRecords) - count(snapshot.AddedRecords) + count(snapshot.DeletedRecords)
 	if before != nil && !before.State.Key.Equal(key) && rowsBefore > 0 {

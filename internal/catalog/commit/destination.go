@@ -92,11 +92,12 @@ func (d Destination) Head(ctx context.Context, name string) (ledger.Head, error)
 	if err != nil {
 		return ledger.Head{}, err
 	}
-	position, err := progress.Find(view, d.Group)
+	files := loaded.Stores.IO(ctx)
+	position, err := progress.Find(files, view, d.Group)
 	if err != nil {
 		return ledger.Head{}, fmt.Errorf("table %s: %w", name, err)
 	}
-	erased, err := deletes.Find(view, d.Group, position)
+	erased, err := deletes.Find(files, view, d.Group, position)
 	if err != nil {
 		return ledger.Head{}, fmt.Errorf("table %s: %w", name, err)
 	}
@@ -144,7 +145,9 @@ func (d Destination) Swap(ctx context.Context, name string, head ledger.Head, ch
 	}
 	var next *table.Snapshot
 	if err == nil {
-		next, err = snapshot.Write(ctx, parent, draft, commit.Summary())
+		var summary map[string]string
+		summary, draft.Header = summaryOf(commit, change, base.view)
+		next, err = snapshot.Write(ctx, parent, draft, summary)
 	}
 	switch {
 	case errors.Is(err, errUnknownID):
@@ -168,7 +171,7 @@ func (d Destination) Swap(ctx context.Context, name string, head ledger.Head, ch
 	}
 	properties := commit.Property(branch.Name(base.view), next)
 	maps.Copy(properties, deletes.Property(base.view, erased, commit, next))
-	maps.Copy(properties, deletes.OthersProperties(base.view, head.Others, next))
+	maps.Copy(properties, deletes.OthersProperties(parent.Stores.IO(ctx), base.view, head.Others, next))
 	after, err := d.Maintainer.Commit(ctx, upkeep.Commit{
 		Base: base.table, View: base.view, Requirements: requirements, Summary: next.Summary.Properties, Needed: needed,
 		ExpireOnly: commit.Upkeep == progress.Expiry,
@@ -180,6 +183,15 @@ func (d Destination) Swap(ctx context.Context, name string, head ledger.Head, ch
 			"check any proxy in front of it", name)
 	}
 	return err
+}
+
+// summaryOf detaches no entries during a rolling upgrade. A table that has begun to detach them goes on, since a new
+// leader or a stand-in may know of no worker.
+func summaryOf(commit progress.Commit, change ledger.Change, view table.Metadata) (summary, header map[string]string) {
+	if change.MayDetach || progress.IsDetached(view.CurrentSnapshot()) {
+		return commit.Detached()
+	}
+	return commit.Summary(), nil
 }
 
 func (d Destination) draftOf(

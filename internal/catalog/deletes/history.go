@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/icefence/icefence/control"
@@ -30,7 +31,7 @@ func shrinkage(s *table.Snapshot) int64 {
 	return count(s, snapshot.DeletedRecords, 0) - count(s, snapshot.AddedRecords, 0)
 }
 
-// event is a snapshot that is newer than the stored record. commit is set if it is the group's.
+// event is a snapshot that is newer than the stored record. commit is set if it is the group's, and may be brief.
 type event struct {
 	*table.Snapshot
 	commit *progress.Commit
@@ -42,15 +43,15 @@ func (e event) byIcefence() bool {
 }
 
 // Find returns the stored record, plus unread entries that stand for what other engines have done since. It reads no
-// file. Its errors wrap [ledger.ErrUnreadable].
-func Find(meta table.Metadata, group string, position progress.Position) (erasure.Record, error) {
-	record, err := findOwn(meta, group, position)
+// data file. Its errors are those of [progress.CommitOf].
+func Find(files iceio.IO, meta table.Metadata, group string, position progress.Position) (erasure.Record, error) {
+	record, err := findOwn(files, meta, group, position)
 	// A renamed group inherits a topic's deletes along with its progress.
 	for _, from := range slices.Compact(slices.Sorted(maps.Values(position.Inherited))) {
 		var theirs erasure.Record
-		former, formerErr := progress.Find(meta, from)
+		former, formerErr := progress.Find(files, meta, from)
 		if formerErr == nil {
-			theirs, formerErr = findOwn(meta, from, former)
+			theirs, formerErr = findOwn(files, meta, from, former)
 		}
 		err = cmp.Or(err, formerErr)
 		record = record.Adopt(theirs, func(topic string) bool { return position.Inherited[topic] == from })
@@ -58,59 +59,75 @@ func Find(meta table.Metadata, group string, position progress.Position) (erasur
 	return record, err
 }
 
-func findOwn(meta table.Metadata, group string, position progress.Position) (erasure.Record, error) {
+func findOwn(files iceio.IO, meta table.Metadata, group string, position progress.Position) (erasure.Record, error) {
 	at, record, err := readProperty(meta, group)
 	if err != nil || position.Last.Number == 0 || meta.CurrentSnapshot() == nil {
 		return erasure.Record{}, err
 	}
+	w := walk{files: files, record: record, previous: at, state: position.State}
 	var events []event
 	for s := range progress.Ancestry(meta, meta.CurrentSnapshot()) {
 		next := event{Snapshot: s}
 		if by, ours := progress.GroupOf(s); ours && by == group {
-			commit, err := progress.CommitOf(s)
+			commit, err := progress.BriefCommitOf(s)
 			if err != nil {
 				return erasure.Record{}, err
 			}
+			next.commit = &commit
 			if commit.Number <= at.Number {
 				// If the commit is older than the record, the table was rolled back, and the later deletes were rolled
 				// back too.
 				slices.Reverse(events)
-				previous := markOf(commit.Number, s, commit.State)
-				w := walk{record: record.AsOf(commit.Number), previous: previous, state: commit.State}
-				return w.over(events), nil
+				w.record, w.previous = record.AsOf(commit.Number), markOf(commit.Number, s, commit.State)
+				w.setState(next)
+				return w.over(events)
 			}
-			next.commit = &commit
 		} else if s.SnapshotID == at.SnapshotID {
 			// Another group has brought the record up to this snapshot.
 			slices.Reverse(events)
-			w := walk{record: record, previous: at, state: position.State}
-			return w.over(events), nil
+			return w.over(events)
 		}
 		events = append(events, next)
 	}
 	slices.Reverse(events)
-	w := walk{record: record, previous: at, state: position.State}
-	return w.afterExpiry(events, position), nil
+	return w.afterExpiry(events, position)
 }
 
 // walk adds snapshots to a record, oldest first.
 type walk struct {
+	files  iceio.IO
 	record erasure.Record
 	// previous holds the number of the group's last commit so far, and names the last snapshot that was walked, whoever
 	// made it.
 	previous mark
-	// state has a ledger that is above every row of the table.
-	state ledger.State
+	// state has a ledger that is above every row of the table, unless it is the brief state of the snapshot briefOf.
+	// Few tables have deletes, so such a snapshot is read only once its offsets are needed.
+	state   ledger.State
+	briefOf *table.Snapshot
+	// err is the first error of such a read.
+	err error
 	// open is set while the record's last unread entry ends at the previous snapshot.
 	open bool
 }
 
-func (w *walk) over(events []event) erasure.Record {
+func (w *walk) setState(e event) { w.state, w.briefOf = e.commit.State, e.Snapshot }
+
+func (w *walk) read(s *table.Snapshot) (commit progress.Commit) {
+	if w.err == nil {
+		commit, w.err = progress.CommitOf(w.files, s)
+	}
+	return commit
+}
+
+func (w *walk) over(events []event) (erasure.Record, error) {
 	for _, e := range events {
 		switch {
 		case e.commit != nil:
-			w.record, w.state, w.previous.Number = advance(w.record, *e.commit), e.commit.State, e.commit.Number
-			w.open = false
+			if len(w.record.Deleted)+len(w.record.Changed)+len(w.record.Unread) > 0 {
+				w.record = advance(w.record, w.read(e.Snapshot))
+			}
+			w.setState(e)
+			w.previous.Number, w.open = e.commit.Number, false
 		case e.byIcefence() || is(e.Snapshot, table.OpReplace):
 			// Such a snapshot should remove no row, so a missing row counts as lost and not as deleted.
 			w.open = false
@@ -122,7 +139,7 @@ func (w *walk) over(events []event) erasure.Record {
 		w.previous = markOf(w.previous.Number, e.Snapshot, w.state)
 	}
 	w.record.Unread = slices.DeleteFunc(w.record.Unread, func(u erasure.Unread) bool { return len(u.Below) == 0 })
-	return w.record
+	return w.record, w.err
 }
 
 // deletedBy counts the rows that another engine's snapshot removed with their files, and those that it deleted by
@@ -142,6 +159,9 @@ func (w *walk) deletedBy(s *table.Snapshot) (dropped, positions int64) {
 // entry returns the open unread entry, or else begins a new entry after the previous snapshot.
 func (w *walk) entry() *erasure.Unread {
 	if !w.open {
+		if w.briefOf != nil {
+			w.state, w.briefOf = w.read(w.briefOf).State, nil
+		}
 		below := map[string]control.Offsets{}
 		for name, topic := range w.state.Topics {
 			if len(topic.Ledger) > 0 {
@@ -156,19 +176,21 @@ func (w *walk) entry() *erasure.Unread {
 }
 
 // afterExpiry walks a history that does not reach back to the record's commit, or for which there is no record.
-func (w *walk) afterExpiry(events []event, position progress.Position) erasure.Record {
+func (w *walk) afterExpiry(events []event, position progress.Position) (erasure.Record, error) {
 	at, oldest := w.previous, events[0]
 	expiredCommits := position.Last.Number - at.Number
 	if first := slices.IndexFunc(events, func(e event) bool { return e.commit != nil }); first >= 0 {
-		expiredCommits, w.state = events[first].commit.Number-1-at.Number, events[first].commit.State
+		expiredCommits = events[first].commit.Number - 1 - at.Number
+		w.setState(events[first])
 	} else if position.RolledBack && oldest.ParentSnapshotID == nil && !slices.ContainsFunc(events, event.byIcefence) {
-		return erasure.Record{} // The table is as it was before any group's first commit.
+		return erasure.Record{}, nil // The table is as it was before any group's first commit.
 	} else if position.RolledBack {
 		w.previous.SnapshotID = 0
 		return w.over(events)
 	}
 	if at.Number == 0 && expiredCommits == 0 {
-		w.state = ledger.State{} // What came before the group's first commit concerns none of its rows.
+		// What came before the group's first commit concerns none of its rows.
+		w.state, w.briefOf = ledger.State{}, nil
 		return w.over(events)
 	}
 	if expiredCommits > 0 {

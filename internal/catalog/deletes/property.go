@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 
+	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/icefence/icefence/internal/catalog/branch"
@@ -99,19 +100,21 @@ func Property(
 }
 
 // OthersProperties advances the records of the branch's other groups to a commit's snapshot, because that commit may
-// expire snapshots that an idle group has not seen. It reads no file, so only the counts of deleted rows are recorded.
-func OthersProperties(meta table.Metadata, others map[string]ledger.State, next *table.Snapshot) map[string]string {
+// expire snapshots that an idle group has not seen. Only the counts of deleted rows are recorded.
+func OthersProperties(
+	files iceio.IO, meta table.Metadata, others map[string]ledger.State, next *table.Snapshot,
+) map[string]string {
 	properties := map[string]string{}
 	for group, state := range others {
 		if !slices.ContainsFunc(slices.Collect(maps.Keys(state.Topics)), state.Loads) {
 			continue
 		}
 		// A group's own coordinator deals with progress that is unreadable or rolled back.
-		position, err := progress.Find(meta, group)
+		position, err := progress.Find(files, meta, group)
 		if err != nil || position.RolledBack || len(position.Inherited) > 0 {
 			continue
 		}
-		if record, err := findOwn(meta, group, position); err == nil {
+		if record, err := findOwn(files, meta, group, position); err == nil {
 			at := markOf(position.Last.Number, next, state)
 			properties[propertyKey(meta, group)] = encode(at, record.Bounded(storedSpans))
 		}

@@ -2,8 +2,10 @@ package progress
 
 import (
 	"cmp"
+	"errors"
 	"iter"
 
+	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/icefence/icefence/internal/catalog/branch"
@@ -46,9 +48,20 @@ func (p Position) Head(meta table.Metadata) ledger.Head {
 }
 
 // Find returns where a group stands in the branch that meta shows, with the progress that others have handed to it.
-// Its errors wrap [ledger.ErrUnreadable].
-func Find(meta table.Metadata, group string) (Position, error) {
-	position, err := findOwn(meta, group)
+// It reads a file only if the group's property does not describe the branch. Its errors are those of [CommitOf].
+func Find(files iceio.IO, meta table.Metadata, group string) (Position, error) {
+	return find(meta, group, func(s *table.Snapshot) (Commit, error) { return CommitOf(files, s) })
+}
+
+// FindBrief is [Find] for callers that need no offsets. It reads no file, and its states may have no topics.
+func FindBrief(meta table.Metadata, group string) (Position, error) {
+	return find(meta, group, BriefCommitOf)
+}
+
+type commitReader func(*table.Snapshot) (Commit, error)
+
+func find(meta table.Metadata, group string, read commitReader) (Position, error) {
+	position, err := findOwn(meta, group, read)
 	if err != nil {
 		return Position{}, err
 	}
@@ -63,9 +76,13 @@ func Find(meta table.Metadata, group string) (Position, error) {
 		if name == group {
 			continue
 		}
-		// Unreadable progress is reported by its own group's coordinator.
-		if other, err := findOwn(meta, name); err == nil {
+		other, err := findOwn(meta, name, read)
+		switch {
+		case err == nil:
 			position.addOther(group, name, other)
+		// Unreadable progress is reported by its own group's coordinator.
+		case !errors.Is(err, ledger.ErrUnreadable):
+			return Position{}, err
 		}
 	}
 	return position, nil
@@ -96,7 +113,7 @@ func (p *Position) addOther(group, name string, other Position) {
 }
 
 // findOwn compares the group's property with the history of the branch.
-func findOwn(meta table.Metadata, group string) (Position, error) {
+func findOwn(meta table.Metadata, group string, read commitReader) (Position, error) {
 	position, err := readProperty(meta, propertyKey(group, branch.Name(meta)))
 	if err != nil {
 		return Position{}, err
@@ -110,7 +127,7 @@ func findOwn(meta table.Metadata, group string) (Position, error) {
 		if by, ours := GroupOf(snapshot); !ours || by != group {
 			continue
 		}
-		commit, err := CommitOf(snapshot)
+		commit, err := read(snapshot)
 		if err != nil {
 			return Position{}, err
 		}

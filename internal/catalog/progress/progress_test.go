@@ -56,7 +56,7 @@ func TestSummaryKeepsItsStoredForm(t *testing.T) {
 	if diff := cmp.Diff(stored, sample.Summary()); diff != "" {
 		t.Errorf("written (-stored +now):\n%s", diff)
 	}
-	commit, err := parseSummary(stored)
+	commit, err := parseSummary(stored, false)
 	if diff := cmp.Diff(sample, commit); err != nil || diff != "" {
 		t.Errorf("read: %v\n%s", err, diff)
 	}
@@ -77,7 +77,7 @@ func TestAKeyedTablesSummaryKeepsItsStoredForm(t *testing.T) {
 	if diff := cmp.Diff(stored, want.Summary()); diff != "" {
 		t.Errorf("written (-stored +now):\n%s", diff)
 	}
-	commit, err := parseSummary(stored)
+	commit, err := parseSummary(stored, false)
 	if diff := cmp.Diff(want, commit, cmpopts.EquateEmpty()); err != nil || diff != "" {
 		t.Errorf("read: %v\n%s", err, diff)
 	}
@@ -136,11 +136,12 @@ func FuzzStoredForms(f *testing.F) {
 		}
 		summary := sample.Summary()
 		summary[key] = value
-		commit, err := parseSummary(summary)
+		commit, err := parseSummary(summary, false)
 		if err != nil {
 			return
 		}
-		if again, err := parseSummary(commit.Summary()); err != nil || !cmp.Equal(again.Summary(), commit.Summary()) {
+		again, err := parseSummary(commit.Summary(), false)
+		if err != nil || !cmp.Equal(again.Summary(), commit.Summary()) {
 			t.Errorf("%+v was read back as %+v, %v", commit, again, err)
 		}
 	})

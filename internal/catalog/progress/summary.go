@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -134,9 +135,10 @@ func GroupOf(snapshot *table.Snapshot) (string, bool) {
 	return group, ours
 }
 
-// CommitOf reads one of our snapshots. Its errors wrap [ledger.ErrUnreadable].
-func CommitOf(snapshot *table.Snapshot) (Commit, error) {
-	commit, err := parseSummary(snapshot.Summary.Properties)
+// BriefCommitOf reads the summary of one of our snapshots, and no file. So the commit of a detached summary has no
+// ranges and no moves, and its state has no topics. Its errors wrap [ledger.ErrUnreadable].
+func BriefCommitOf(snapshot *table.Snapshot) (Commit, error) {
+	commit, err := parseSummary(snapshot.Summary.Properties, IsDetached(snapshot))
 	if err != nil {
 		return Commit{}, fmt.Errorf("%w: the summary of snapshot %d: %w",
 			ledger.ErrUnreadable, snapshot.SnapshotID, err)
@@ -144,7 +146,7 @@ func CommitOf(snapshot *table.Snapshot) (Commit, error) {
 	return commit, nil
 }
 
-func parseSummary(summary map[string]string) (Commit, error) {
+func parseSummary(summary map[string]string, brief bool) (Commit, error) {
 	field := func(key string, into any) error {
 		if err := json.Unmarshal([]byte(summary[key]), into); err != nil {
 			return fmt.Errorf("%s: %w", key, err)
@@ -155,6 +157,7 @@ func parseSummary(summary map[string]string) (Commit, error) {
 	if err := field(keyRequires, &form.Requires); err != nil {
 		return Commit{}, err
 	}
+	form.Requires = slices.DeleteFunc(form.Requires, func(name string) bool { return name == control.FeatureDetached })
 	if err := form.Check(field(keyVersion, &form.Version)); err != nil {
 		return Commit{}, err
 	}
@@ -179,7 +182,9 @@ func parseSummary(summary map[string]string) (Commit, error) {
 	if err := field(keyNumber, &commit.Number); err != nil {
 		return Commit{}, err
 	}
-	err = field(keyRanges, &commit.Ranges)
+	if !brief {
+		err = field(keyRanges, &commit.Ranges)
+	}
 	return commit, err
 }
 

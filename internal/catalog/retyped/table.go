@@ -30,7 +30,7 @@ func TableOf(view table.Metadata, group string) (retype.Table, error) {
 	if err != nil {
 		return retype.Table{}, err
 	}
-	position, err := progress.Find(view, group)
+	position, err := progress.FindBrief(view, group)
 	if err != nil {
 		return retype.Table{}, err
 	}
@@ -81,7 +81,7 @@ func SwapsOf(view table.Metadata, group string, r control.Retype) ([]retype.Swap
 
 // CheckAlone fails while another group retypes the table. The error is no refusal, since that retype will end.
 func CheckAlone(view table.Metadata, group string) error {
-	position, err := progress.Find(view, group)
+	position, err := progress.FindBrief(view, group)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@
 package snapshot
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -41,6 +42,8 @@ type Draft struct {
 	Untouched map[string]bool
 	// SameRows says that the table has the same rows afterwards.
 	SameRows bool
+	// Header holds further entries for the header of the manifest list.
+	Header map[string]string
 }
 
 // files yields all that the draft adds, with the delete files last. The caller must stop at an error.
@@ -129,7 +132,12 @@ func Write(ctx context.Context, base Base, draft Draft, summary map[string]strin
 		snapshot.SequenceNumber = meta.LastSequenceNumber() + 1
 	}
 	_, err = w.Stores.Write(ctx, snapshot.ManifestList, func(out io.Writer) error {
-		return w.encodeList(out, snapshot, append(added, inherited...))
+		var list bytes.Buffer
+		if err := w.encodeList(&list, snapshot, append(added, inherited...)); err != nil {
+			return err
+		}
+		_, err := out.Write(withHeader(list.Bytes(), draft.Header))
+		return err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("write the manifest list: %w", err)

@@ -31,14 +31,21 @@ func (t Tables) Pin(ctx context.Context, name string) (dest.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return pinned{tables: t, table: described, meta: view, stores: loaded.Stores}, nil
+	position, err := progress.Find(loaded.Stores.IO(ctx), view, t.Group)
+	if err != nil {
+		err = fmt.Errorf("table %s: %w", loaded.Name, err)
+	}
+	return pinned{t, described, view, loaded.Stores, position, err}, nil
 }
 
 type pinned struct {
-	tables Tables
-	table  dest.Table
-	meta   table.Metadata
-	stores fileio.Stores
+	tables   Tables
+	table    dest.Table
+	meta     table.Metadata
+	stores   fileio.Stores
+	position progress.Position
+	// noPosition says why the position is unknown. The rows can be read all the same.
+	noPosition error
 }
 
 func (p pinned) Table() dest.Table { return p.table }
@@ -51,11 +58,10 @@ func (p pinned) ID() int64 {
 }
 
 func (p pinned) Head() (ledger.Head, error) {
-	position, err := progress.Find(p.meta, p.tables.Group)
-	if err != nil {
-		return ledger.Head{}, fmt.Errorf("table %s: %w", p.table.Name, err)
+	if p.noPosition != nil {
+		return ledger.Head{}, p.noPosition
 	}
-	return position.Head(p.meta), nil
+	return p.position.Head(p.meta), nil
 }
 
 // Count reads rows only if the table has delete files.
@@ -86,11 +92,10 @@ func (p pinned) ConnectorMark(name string) (mark string, expired bool) {
 }
 
 func (p pinned) Erasures(ctx context.Context) (erasure.Record, error) {
-	position, err := progress.Find(p.meta, p.tables.Group)
-	var record erasure.Record
-	if err == nil {
-		record, err = deletes.Find(p.meta, p.tables.Group, position)
+	if p.noPosition != nil {
+		return erasure.Record{}, p.noPosition
 	}
+	record, err := deletes.Find(p.stores.IO(ctx), p.meta, p.tables.Group, p.position)
 	if err != nil {
 		return erasure.Record{}, fmt.Errorf("table %s: %w", p.table.Name, err)
 	}

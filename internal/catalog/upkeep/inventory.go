@@ -93,7 +93,7 @@ func (p planner) describe(name string, view table.Metadata, planned [][]control.
 func (m *Maintainer) inventoryOf(
 	ctx context.Context, name string, stores fileio.Stores, view table.Metadata, policy Policy, all bool,
 ) (*inventory, error) {
-	position, err := progress.Find(view, m.writer.Group)
+	position, err := progress.FindBrief(view, m.writer.Group)
 	if err != nil {
 		return nil, err
 	}

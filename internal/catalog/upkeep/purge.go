@@ -63,7 +63,7 @@ func (m *Maintainer) purge(ctx context.Context, name string) error {
 
 // mayDelete forbids deletion after a rollback, when unreferenced files may hold the only copy of some records.
 func (m *Maintainer) mayDelete(name string, view table.Metadata) (bool, error) {
-	position, err := progress.Find(view, m.writer.Group)
+	position, err := progress.FindBrief(view, m.writer.Group)
 	return err == nil && !position.RolledBack && m.Policy(name, view).collects, err
 }
 

@@ -194,7 +194,7 @@ func checkOthers(meta table.Metadata, own string) error {
 		view, err := branch.View(meta, place.Branch)
 		var position progress.Position
 		if err == nil {
-			position, err = progress.Find(view, place.Group)
+			position, err = progress.FindBrief(view, place.Group)
 		}
 		switch {
 		case err != nil:

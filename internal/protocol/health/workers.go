@@ -131,6 +131,12 @@ func (g *Group) Workers(features ...string) (live []string) {
 	return live
 }
 
+// AllWorkersHave reports whether there are live workers, and each has announced the feature.
+func (g *Group) AllWorkersHave(feature string) bool {
+	able := len(g.Workers(feature))
+	return able > 0 && able == len(g.Workers())
+}
+
 // Members describes the live workers, with the partitions that each has lately answered for.
 func (g *Group) Members() (sorted []status.Member) {
 	members := map[string]status.Member{}

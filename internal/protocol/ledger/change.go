@@ -64,6 +64,8 @@ type Change struct {
 	Coordinator string
 	State       State
 	Steps       []Step
+	// MayDetach is set if every worker has announced [control.FeatureDetached].
+	MayDetach bool
 }
 
 // Step is one part of a [Change], and comes from one operation. Exactly one field is set, apart from Filtered.

@@ -138,6 +138,7 @@ func (d *destination) tryCommit(p priority) bool {
 func (d *destination) swap(c *commit) {
 	t := d.term
 	c.change.Round, c.change.Coordinator, c.change.State.Epoch = t.rounds.id(), t.cfg.Name, t.epoch
+	c.change.MayDetach = t.health.AllWorkersHave(control.FeatureDetached)
 	d.sent = c
 	d.call(Swap{Table: d.name, Head: d.head, Change: c.change})
 }

@@ -1,0 +1,43 @@
+package snapshot
+
+import (
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+
+	iceio "github.com/apache/iceberg-go/io"
+	"github.com/apache/iceberg-go/table"
+	"github.com/twmb/avro/ocf"
+)
+
+// A manifest list is an Avro file, whose header has a map that readers ignore if they do not know its keys. What is
+// stored there lives exactly as long as the snapshot, whichever engine expires snapshots or removes orphans.
+
+const avroMagic = "Obj\x01"
+
+// withHeader adds entries to the header of an Avro file. iceberg-go's writer takes none.
+func withHeader(file []byte, entries map[string]string) []byte {
+	count, size := binary.Varint(file[len(avroMagic):])
+	out := binary.AppendVarint([]byte(avroMagic), count+int64(len(entries)))
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		for _, text := range []string{key, entries[key]} {
+			out = append(binary.AppendVarint(out, int64(len(text))), text...)
+		}
+	}
+	return append(out, file[len(avroMagic)+size:]...)
+}
+
+// Header reads the header of a snapshot's manifest list.
+func Header(files iceio.IO, of *table.Snapshot) (map[string][]byte, error) {
+	file, err := files.Open(of.ManifestList)
+	if err != nil {
+		return nil, fmt.Errorf("read the manifest list of snapshot %d: %w", of.SnapshotID, err)
+	}
+	defer func() { _ = file.Close() }()
+	list, err := ocf.NewReader(file)
+	if err != nil {
+		return nil, fmt.Errorf("read the manifest list of snapshot %d: %w", of.SnapshotID, err)
+	}
+	return list.Metadata(), list.Close()
+}
