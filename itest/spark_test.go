@@ -105,6 +105,7 @@ func TestSpark(t *testing.T) {
 	t.Run("reads variants of a table that it writes too", sparkSharesAVariantColumn)
 	t.Run("changes a table that the sink writes and compacts", sparkChangesATableBesideTheSink)
 	t.Run("deletes and updates rows, which verify and replay respect", sparkDeletesAndUpdates)
+	t.Run("expires snapshots and removes orphans in a wide topic's table", sparkCleansAWideTable)
 	t.Run("reads a retyped table, as do DuckDB and PyIceberg", threeEnginesReadARetypedTable)
 }
 

@@ -21,7 +21,8 @@ import (
 	"github.com/icefence/icefence/itest/internal/wait"
 )
 
-const upgradePartitions = 4
+// That many partitions make the new release detach a snapshot's offsets, once it may.
+const upgradePartitions = 24
 
 // One topic feeds a table and its dead letters, and another an archive. Compaction is on by default.
 const upgradeSettings = `
@@ -38,13 +39,13 @@ func TestRollingUpgradeFromThePreviousRelease(t *testing.T) {
 	orders.Go(func() {
 		t.Run("coordinators first", func(t *testing.T) {
 			u := startPreviousRelease(t)
-			u.run(u.coordinators, u.workers)
+			u.run(u.coordinators, u.workers, func() { u.assertDetached(false) })
 		})
 	})
 	orders.Go(func() {
 		t.Run("workers first", func(t *testing.T) {
 			u := startPreviousRelease(t)
-			u.run(u.workers, u.coordinators)
+			u.run(u.workers, u.coordinators, func() {})
 		})
 	})
 	orders.Wait()
@@ -91,11 +92,11 @@ func startPreviousRelease(t *testing.T) *upgrade {
 	return u
 }
 
-// run replaces one role and then the other, under load.
-func (u *upgrade) run(first, second []*instance) {
+// run replaces one role and then the other, under load. It calls halfway in between.
+func (u *upgrade) run(first, second []*instance, halfway func()) {
 	stopFlow, stopArchiveFlow := u.Flow(200), u.archive.Flow(100)
 	u.awaitProgress()
-	for _, role := range [][]*instance{first, second} {
+	for i, role := range [][]*instance{first, second} {
 		for _, old := range role {
 			u.Stop(old.Process)
 			old.Process = u.Start(old.args...)
@@ -103,7 +104,11 @@ func (u *upgrade) run(first, second []*instance) {
 		}
 		// After the first role, one release plans and commits a compaction, and the other rewrites the files.
 		u.awaitCompaction()
+		if i == 0 {
+			halfway()
+		}
 	}
+	u.assertDetached(true)
 	stopFlow()
 	stopArchiveFlow()
 	u.AwaitFrontier()
@@ -111,6 +116,9 @@ func (u *upgrade) run(first, second []*instance) {
 	for _, running := range slices.Concat(u.workers, u.coordinators) {
 		u.Stop(running.Process)
 	}
+	// A replica that was left out of the upgrade can still commit.
+	u.Send(upgradePartitions)
+	must(u.t, u.StartPrevious("run", "--once").Wait(wait.Timeout))
 
 	u.AssertIn(u.Table)
 	assertDeadLetters(u.t, u.Group, u.malformed)
@@ -119,6 +127,13 @@ func (u *upgrade) run(first, second []*instance) {
 	u.archive.AssertNoLag()
 	u.AssertNoRewind()
 	u.Run("verify")
+}
+
+func (u *upgrade) assertDetached(want bool) {
+	u.t.Helper()
+	if requires := u.Describe().Summary["icefence.requires"]; strings.Contains(requires, "detached") != want {
+		u.t.Errorf("the table's last snapshot requires %s", requires)
+	}
 }
 
 // awaitProgress waits until both workers report, and every partition of both topics commits new records.

@@ -76,7 +76,8 @@ func (a *app) printStatus(name string, g status.Group) {
 	}
 	a.printSection(topicRows(g), g.Omitted.Topics, "TOPIC", "PARTITIONS", "LAG", "LONGEST WAIT",
 		"RECENT ERRORS", "STATE")
-	a.printSection(tableRows(g, false), g.Omitted.Tables, "TABLE", "LAST COMMIT", "ROWS", "FILES", "SIZE", "PENDING")
+	a.printSection(tableRows(g, false), g.Omitted.Tables, "TABLE", "LAST COMMIT", "ROWS", "FILES", "SIZE", "PENDING",
+		"HISTORY")
 	a.printSection(keyedRows(g), 0, "KEYED TABLE", "INSERTED", "UPDATED", "DELETED", "OUTDATED", "RESOLVER", "INDEX")
 	a.printSection(rescuedRows(g), g.Omitted.Rescued, "TABLE", "COLUMN", "RECENTLY RESCUED", "IN ALL")
 	a.printJobs(g)
@@ -152,6 +153,9 @@ func tableRows(g status.Group, archives bool) (rows [][]string) {
 		}
 		if table.Pending > 0 {
 			row[5] = strconv.Itoa(table.Pending)
+		}
+		if !archives {
+			row = append(row, age(g, table.History.Since))
 		}
 		rows = append(rows, row)
 	}

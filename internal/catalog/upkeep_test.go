@@ -214,10 +214,10 @@ func TestGrowthWithoutUpkeepIsWarnedOfOnce(t *testing.T) {
 		table.BranchRef, 0, 0, 0))
 	grown := get(table.UpdateTableMetadata(l.theirs().Metadata(), updates, ""))
 
-	l.maintainer.WarnOfGrowth(tableName, l.theirs().Metadata(), 1)
+	l.maintainer.WarnOfGrowth(tableName, l.theirs().Metadata(), 0, 1)
 	expect(t, "warnings of a small table", log.count("\n"), 0)
-	l.maintainer.WarnOfGrowth(tableName, grown, 101)
-	l.maintainer.WarnOfGrowth(tableName, grown, 201)
+	l.maintainer.WarnOfGrowth(tableName, grown, 0, 101)
+	l.maintainer.WarnOfGrowth(tableName, grown, 0, 201)
 	expect(t, "warnings", []int{log.count("many snapshots"), log.count("many small files"),
 		log.count("upkeep.enabled")}, []int{1, 1, 2})
 }

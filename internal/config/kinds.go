@@ -62,6 +62,13 @@ func (k kind[T]) refusing(text string, reason error) kind[T] {
 	return k
 }
 
+// orAuto returns the kind with the further value auto, which gives the zero value.
+func (k kind[T]) orAuto() kind[T] {
+	k = k.refusing("auto", nil).offering("auto")
+	k.placeholder += "|auto"
+	return k
+}
+
 func anyText(placeholder string) kind[string] {
 	return scalar(placeholder, func(text string) (string, error) { return text, nil })
 }

@@ -42,6 +42,10 @@ type Tables interface {
 
 	// Pin fixes the table as it is now, for reading. It wraps [ledger.ErrNoTable] if there is no such table.
 	Pin(ctx context.Context, table string) (Snapshot, error)
+
+	// PinHead is a cheaper Pin, whose result may know of no earlier snapshot but the one with the id also, which may be
+	// 0. It may miss a rollback that another engine has committed on top of.
+	PinHead(ctx context.Context, table string, also int64) (Snapshot, error)
 }
 
 // Snapshot is one version of a table. Later commits do not show in it. It is safe for concurrent use.

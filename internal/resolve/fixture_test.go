@@ -88,7 +88,7 @@ func (v *version) Files(_ context.Context, id int64) ([]dest.DataFile, error) {
 	return v.files, nil
 }
 
-func (l *lake) Pin(_ context.Context, name string) (dest.Snapshot, error) {
+func (l *lake) PinHead(_ context.Context, name string, _ int64) (dest.Snapshot, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.opened[name]++

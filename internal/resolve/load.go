@@ -56,7 +56,7 @@ func (j *job) load() error {
 	}
 	ctx, cancel := context.WithTimeout(j.ctx, loadTimeout)
 	defer cancel()
-	pinned, err := j.options.Tables.Pin(ctx, j.task.Table)
+	pinned, err := j.options.Tables.PinHead(ctx, j.task.Table, j.task.SnapshotID)
 	if err != nil {
 		return fmt.Errorf("load the table: %w", err)
 	}
@@ -102,7 +102,7 @@ func (j *job) loadLive(ctx context.Context, pinned dest.Snapshot, snapshotID int
 // below the task's ledger count.
 func (j *job) loadRemembered(ctx context.Context) error {
 	name, wanted := j.task.Key.Deletes, j.task.Deletes
-	pinned, err := j.options.Tables.Pin(ctx, name)
+	pinned, err := j.options.Tables.PinHead(ctx, name, 0)
 	if errors.Is(err, ledger.ErrNoTable) && wanted == (control.TableCommit{}) {
 		return nil
 	} else if err != nil {

@@ -13,7 +13,7 @@ func (j *job) dropDeleted(groups []control.RewriteGroup) error {
 	if len(paths) == 0 {
 		return nil
 	}
-	table, err := j.Tables.Pin(j.ctx, j.task.Table)
+	table, err := j.Tables.PinHead(j.ctx, j.task.Table, j.task.SnapshotID)
 	if err != nil {
 		return err
 	}

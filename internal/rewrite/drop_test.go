@@ -19,7 +19,9 @@ type tableWithDeletes struct {
 	deleted deletingSnapshot
 }
 
-func (t tableWithDeletes) Pin(context.Context, string) (dest.Snapshot, error) { return t.deleted, nil }
+func (t tableWithDeletes) PinHead(context.Context, string, int64) (dest.Snapshot, error) {
+	return t.deleted, nil
+}
 
 type deletingSnapshot struct {
 	dest.Snapshot // Nil: a rewriter asks only for deleted positions.

@@ -93,11 +93,20 @@ type Table struct {
 	Pending int `json:"pending"`
 	// Commits holds this term's latest commits, newest first.
 	Commits []Commit `json:"commits,omitempty"`
+	// History is as of the table's last load.
+	History History `json:"history,omitzero"`
 	// Keyed is nil unless the table is keyed.
 	Keyed *Keyed `json:"keyed,omitempty"`
 	// Job is nil unless a retype or a redrive is under way.
 	Job              *Job              `json:"job,omitempty"`
 	RefusedWidenings []RefusedWidening `json:"refused_widenings,omitempty"`
+}
+
+// History says how far back a table can be read. Since is the time of its branch's oldest snapshot.
+type History struct {
+	Since         time.Time `json:"since"`
+	Snapshots     int       `json:"snapshots"`
+	MetadataBytes int64     `json:"metadata_bytes"`
 }
 
 // Keyed is what only a keyed table has. Its counts are those of this term.

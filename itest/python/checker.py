@@ -30,7 +30,7 @@ Json = dict[str, Any]
 
 def describe(table: Table) -> Json:
     """The table's identity, leaf columns, partitioning and snapshots."""
-    schema = table.schema()
+    schema, head = table.schema(), table.current_snapshot()
     fields = {name: schema.find_field(name) for name in schema.column_names}
     return {
         "uuid": str(table.metadata.table_uuid),
@@ -39,6 +39,7 @@ def describe(table: Table) -> Json:
         "columns": {name: str(field.field_type) for name, field in fields.items() if field.field_type.is_primitive},
         "partition_by": [f"{f.transform}({schema.find_column_name(f.source_id)})" for f in table.spec().fields],
         "snapshots": [snapshot.snapshot_id for snapshot in table.snapshots()],
+        "summary": head.summary.additional_properties if head and head.summary else {},
     }
 
 

@@ -135,6 +135,10 @@ func (*memoryCatalog) Pin(context.Context, string) (dest.Snapshot, error) {
 	return nil, errors.ErrUnsupported
 }
 
+func (*memoryCatalog) PinHead(context.Context, string, int64) (dest.Snapshot, error) {
+	return nil, errors.ErrUnsupported
+}
+
 // rows reads a table's files back, in its latest schema.
 func (c *memoryCatalog) rows(
 	ctx context.Context, name string, files []control.File,

@@ -78,3 +78,7 @@ type realRows struct{ *memoryCatalog }
 func (c realRows) Pin(ctx context.Context, name string) (dest.Snapshot, error) {
 	return c.real.Pin(ctx, name)
 }
+
+func (c realRows) PinHead(ctx context.Context, name string, also int64) (dest.Snapshot, error) {
+	return c.real.PinHead(ctx, name, also)
+}

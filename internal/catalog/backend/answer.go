@@ -39,6 +39,14 @@ func withTrim(ctx context.Context, trim func(body []byte) []byte) context.Contex
 	return context.WithValue(ctx, trimKey{}, trim)
 }
 
+type refsOnlyKey struct{}
+
+// withRefsOnly returns a context in which, if only is set, the [transport] asks for no snapshots but those of the refs.
+// iceberg-go has one such choice for all loads.
+func withRefsOnly(ctx context.Context, only bool) context.Context {
+	return context.WithValue(ctx, refsOnlyKey{}, only)
+}
+
 // answerOf also detects throttling. Glue reports that with status 400, and sometimes only in its message.
 func answerOf(response *http.Response, body []byte) answer {
 	a := answer{status: response.StatusCode, body: body}

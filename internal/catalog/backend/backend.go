@@ -31,6 +31,8 @@ type Table struct {
 	Metadata table.Metadata
 	// Location is that of the metadata file.
 	Location string
+	// Bytes is the size of the metadata's JSON.
+	Bytes int64
 	// Stores holds the table's files, and has the credentials that the catalog handed out for them.
 	Stores fileio.Stores
 
@@ -40,8 +42,7 @@ type Table struct {
 
 // driver is one kind of catalog. It uses iceberg-go's errors for a missing table and a failed requirement.
 type driver interface {
-	// load may leave out the snapshots, unless history is set.
-	load(ctx context.Context, id table.Identifier, history bool) (Table, error)
+	load(ctx context.Context, id table.Identifier, wanted extent) (Table, error)
 	// create also makes the namespace.
 	create(ctx context.Context, id table.Identifier, definition dest.Definition) error
 	commit(ctx context.Context, id table.Identifier, base Table, requirements []table.Requirement,
@@ -130,21 +131,26 @@ func (c *Catalog) Close() error {
 // Load wraps [ledger.ErrNoTable] if there is no such table.
 func (c *Catalog) Load(ctx context.Context, name string) (Table, error) {
 	return c.call(ctx, "load", name, func(ctx context.Context, id table.Identifier) (Table, error) {
-		return c.driver.load(ctx, id, true)
+		return c.driver.load(ctx, id, wholeHistory)
 	})
 }
 
-// LoadShape is a cheaper [Catalog.Load] that may leave out the snapshots.
-// Its result has no location, so that no commit builds on it.
-func (c *Catalog) LoadShape(ctx context.Context, name string) (Table, error) {
+// LoadHeads is a cheaper [Catalog.Load] that may leave out all snapshots but those of the branches and tags, and the one
+// with the id also, which may be 0. Its result has no location, so that a commit which writes metadata loads the rest.
+func (c *Catalog) LoadHeads(ctx context.Context, name string, also int64) (Table, error) {
 	return c.call(ctx, "load", name, func(ctx context.Context, id table.Identifier) (Table, error) {
-		loaded, err := c.driver.load(ctx, id, false)
-		loaded.Location = ""
-		return loaded, err
+		return c.loadHeads(ctx, id, also)
 	})
 }
 
-// Create makes the table and its namespace, or loads the table that someone else made first.
+func (c *Catalog) loadHeads(ctx context.Context, id table.Identifier, also int64) (Table, error) {
+	loaded, err := c.driver.load(ctx, id, extent{also: also})
+	loaded.Location = ""
+	return loaded, err
+}
+
+// Create makes the table and its namespace, or loads the table that someone else made first, as [Catalog.LoadHeads]
+// does.
 func (c *Catalog) Create(ctx context.Context, name string, definition dest.Definition) (Table, error) {
 	definition.Properties = maps.Clone(definition.Properties)
 	maps.DeleteFunc(definition.Properties, func(key, _ string) bool { return c.Omits(key) })
@@ -155,7 +161,7 @@ func (c *Catalog) Create(ctx context.Context, name string, definition dest.Defin
 		}
 		// Catalogs report a lost race in many ways, and any error may hide a success, so the load decides.
 		createErr := c.driver.create(ctx, id, definition)
-		loaded, err := c.driver.load(ctx, id, true)
+		loaded, err := c.loadHeads(ctx, id, 0)
 		if err != nil && createErr != nil {
 			return Table{}, createErr
 		}

@@ -20,16 +20,18 @@ func emptyTable(t *testing.T) table.Metadata {
 	return meta
 }
 
+var base = Table{Location: "before"}
+
 func TestRememberedMetadataIsBounded(t *testing.T) {
 	var r recent
 	first := emptyTable(t)
-	r.remember(version{Table{Metadata: first, Location: "old"}, 1})
-	r.remember(version{Table{Metadata: first, Location: "new"}, maxRecentBytes / 2})
-	r.remember(version{Table{Metadata: emptyTable(t), Location: "second"}, maxRecentBytes / 2})
+	r.remember(base, Table{Metadata: first, Location: "old", Bytes: 1})
+	r.remember(base, Table{Metadata: first, Location: "new", Bytes: maxRecentBytes / 2})
+	r.remember(base, Table{Metadata: emptyTable(t), Location: "second", Bytes: maxRecentBytes / 2})
 	if r.at("old").Metadata != nil || r.at("new").Metadata == nil {
 		t.Error("a table's last version is not the only one remembered")
 	}
-	r.remember(version{Table{Metadata: emptyTable(t), Location: "third"}, 1})
+	r.remember(base, Table{Metadata: emptyTable(t), Location: "third", Bytes: 1})
 	if r.at("new").Metadata != nil || r.at("second").Metadata == nil || r.at("third").Metadata == nil {
 		t.Error("the oldest did not make room")
 	}
@@ -37,9 +39,9 @@ func TestRememberedMetadataIsBounded(t *testing.T) {
 
 func TestALocationAloneDoesNotNameAVersion(t *testing.T) {
 	meta, d := emptyTable(t), restDriver{recent: &recent{}}
-	d.recent.remember(version{Table{Metadata: meta, Location: "here"}, 1})
+	d.recent.remember(base, Table{Metadata: meta, Location: "here", Bytes: 1})
 	for later, want := range []table.Metadata{meta, nil} {
-		_, known := d.trim(fmt.Appendf(nil,
+		known := d.cached(fmt.Appendf(nil,
 			`{"metadata-location":"here","metadata":{"table-uuid":%q,"last-updated-ms":%d}}`,
 			meta.TableUUID(), meta.LastUpdatedMillis()+int64(later)))
 		if known.Metadata != want {

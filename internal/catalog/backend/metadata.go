@@ -20,10 +20,10 @@ import (
 	"github.com/icefence/icefence/internal/catalog/fileio"
 )
 
-func readMetadata(ctx context.Context, stores fileio.Stores, location string, history bool) (Table, error) {
+func readMetadata(ctx context.Context, stores fileio.Stores, location string, wanted extent) (Table, error) {
 	text, err := readText(ctx, stores, location)
-	if err == nil && !history {
-		text, err = withoutHistory(text)
+	if err == nil {
+		text, err = wanted.trim(text)
 	}
 	if err != nil {
 		return Table{}, err
@@ -37,7 +37,7 @@ func readMetadata(ctx context.Context, stores fileio.Stores, location string, hi
 
 // ReadVersion reads an earlier metadata file of the table.
 func (t Table) ReadVersion(ctx context.Context, location string) (table.Metadata, error) {
-	earlier, err := readMetadata(ctx, t.Stores, location, true)
+	earlier, err := readMetadata(ctx, t.Stores, location, wholeHistory)
 	return earlier.Metadata, err
 }
 
@@ -46,7 +46,7 @@ func (t Table) ReadVersion(ctx context.Context, location string) (table.Metadata
 func tableOf(meta table.Metadata, text []byte, location string) (Table, error) {
 	fixed, err := withExactDefaults(meta, text)
 	written := sync.OnceValues(func() (*verbatim, error) { return verbatimOf(meta, text) })
-	return Table{Metadata: fixed, Location: location, verbatim: written}, err
+	return Table{Metadata: fixed, Location: location, Bytes: int64(len(text)), verbatim: written}, err
 }
 
 // readText detects compression by the first bytes, since writers name compressed files in several ways.

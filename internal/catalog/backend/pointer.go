@@ -52,15 +52,15 @@ type pointerDriver struct {
 	recent    *recent
 }
 
-func (d pointerDriver) load(ctx context.Context, id table.Identifier, history bool) (Table, error) {
-	loaded, _, err := d.refresh(ctx, id, Table{}, history)
+func (d pointerDriver) load(ctx context.Context, id table.Identifier, wanted extent) (Table, error) {
+	loaded, _, err := d.refresh(ctx, id, Table{}, wanted)
 	return loaded, err
 }
 
 // refresh returns the current metadata. It reads the file only if the current version is neither the one passed as
 // known nor in the cache.
 func (d pointerDriver) refresh(
-	ctx context.Context, id table.Identifier, known Table, history bool,
+	ctx context.Context, id table.Identifier, known Table, wanted extent,
 ) (Table, pointer, error) {
 	entry, err := d.find(ctx, id)
 	if err != nil || known.Metadata != nil && entry.location == known.Location {
@@ -68,7 +68,7 @@ func (d pointerDriver) refresh(
 	}
 	loaded := d.recent.at(entry.location)
 	if loaded.Metadata == nil {
-		if loaded, err = readMetadata(ctx, d.stores, entry.location, history); err != nil {
+		if loaded, err = readMetadata(ctx, d.stores, entry.location, wanted); err != nil {
 			return Table{}, entry, fmt.Errorf("read its metadata: %w", err)
 		}
 	}
@@ -105,7 +105,7 @@ func (d pointerDriver) commit(
 	ctx context.Context, id table.Identifier, base Table, requirements []table.Requirement, updates []table.Update,
 ) (Table, error) {
 	for range maxPointerRaces {
-		current, entry, err := d.refresh(ctx, id, base, true)
+		current, entry, err := d.refresh(ctx, id, base, wholeHistory)
 		if err != nil {
 			return Table{}, err
 		}
@@ -132,6 +132,7 @@ func (d pointerDriver) commit(
 		if err != nil {
 			return Table{}, err
 		}
+		d.recent.remember(base, next)
 		for _, location := range expiredMetadata(current.Metadata, meta) {
 			d.remove(ctx, location)
 		}
@@ -162,9 +163,8 @@ func (d pointerDriver) publish(
 	err = point(ctx, next)
 	if errors.Is(err, errUnchanged) {
 		d.remove(ctx, next.Location)
-	} else if err == nil {
-		d.recent.remember(version{next, int64(len(text))})
 	}
+	next.Bytes = int64(len(text))
 	return next, err
 }
 

@@ -169,7 +169,7 @@ func (d restDriver) commit(
 			carried = append(carried, requirement)
 			continue
 		}
-		current, _, err := d.fetch(ctx, id, true)
+		current, _, err := d.fetch(ctx, id, wholeHistory)
 		if err == nil {
 			err = check(current.Metadata)
 		}
@@ -183,6 +183,9 @@ func (d restDriver) commit(
 			updates[i] = schemaUpdate{update, base}
 		}
 	}
+	if base.Location == "" {
+		ctx = withTrim(ctx, func(body []byte) []byte { return trimAnswer(body, extent{}.trim) })
+	}
 	ctx, last := watch(ctx)
 	meta, location, err := d.client.CommitTable(ctx, id, carried, updates)
 	if err != nil {
@@ -192,7 +195,7 @@ func (d restDriver) commit(
 	if err != nil {
 		return Table{}, err
 	}
-	d.recent.remember(version{next, int64(len(last.body))})
+	d.recent.remember(base, next)
 	next.Stores = base.Stores
 	return next, nil
 }

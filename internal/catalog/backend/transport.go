@@ -111,6 +111,11 @@ func (t *transport) send(original *http.Request, body []byte, last *answer) (*ht
 		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 		request.Body, _ = request.GetBody()
 	}
+	if only, _ := request.Context().Value(refsOnlyKey{}).(bool); only {
+		query := request.URL.Query()
+		query.Set("snapshots", "refs")
+		request.URL.RawQuery = query.Encode()
+	}
 	if t.aws != nil {
 		if err := t.sign(request, body); err != nil {
 			return nil, err

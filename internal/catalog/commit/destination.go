@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/apache/iceberg-go/table"
 	"github.com/rs/zerolog"
@@ -24,6 +25,7 @@ import (
 	"github.com/icefence/icefence/internal/erasure"
 	"github.com/icefence/icefence/internal/filename"
 	"github.com/icefence/icefence/internal/protocol/ledger"
+	"github.com/icefence/icefence/internal/status"
 )
 
 // Destination is a catalog's tables as one group's coordinator sees them.
@@ -102,10 +104,20 @@ func (d Destination) Head(ctx context.Context, name string) (ledger.Head, error)
 		return ledger.Head{}, fmt.Errorf("table %s: %w", name, err)
 	}
 	head := position.Head(loaded.Metadata)
+	head.History = historyOf(view, loaded.Bytes)
 	head.Upkeep = d.Maintainer.Policy(name, view).Upkeep
 	head.State.CutoffMs = max(head.State.CutoffMs, progress.CutoffMs(view, d.Group))
 	head.Version = &version{loaded, view, head.State.CutoffMs, erased}
 	return head, nil
+}
+
+func historyOf(view table.Metadata, size int64) (history status.History) {
+	for s := range progress.Ancestry(view, view.CurrentSnapshot()) {
+		history = status.History{
+			Since: time.UnixMilli(s.TimestampMs).UTC(), Snapshots: history.Snapshots + 1, MetadataBytes: size,
+		}
+	}
+	return history
 }
 
 // Swap tries once to commit the change on exactly that head. It never deletes a file of the change.
@@ -162,7 +174,7 @@ func (d Destination) Swap(ctx context.Context, name string, head ledger.Head, ch
 	if err != nil {
 		return fmt.Errorf("table %s: %w", name, err)
 	}
-	d.Maintainer.WarnOfGrowth(name, base.view, commit.Number)
+	d.Maintainer.WarnOfGrowth(name, base.view, base.table.Bytes, commit.Number)
 	next.SchemaID = &schemas.currentID
 	requirements, updates := snapshot.Updates(base.view, next)
 	requirements, updates = append(requirements, schemas.requirements...), append(schemas.updates, updates...)

@@ -7,6 +7,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/icefence/icefence/internal/catalog/backend"
 	"github.com/icefence/icefence/internal/catalog/deletes"
 	"github.com/icefence/icefence/internal/catalog/fileio"
 	"github.com/icefence/icefence/internal/catalog/progress"
@@ -23,11 +24,24 @@ func (t Tables) Pin(ctx context.Context, name string) (dest.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
+	return t.pin(ctx, loaded)
+}
+
+// PinHead is a cheaper [Tables.Pin], whose result may lack all earlier snapshots but one.
+func (t Tables) PinHead(ctx context.Context, name string, also int64) (dest.Snapshot, error) {
+	loaded, err := t.Catalog.LoadHeads(ctx, name, also)
+	if err != nil {
+		return nil, err
+	}
+	return t.pin(ctx, loaded)
+}
+
+func (t Tables) pin(ctx context.Context, loaded backend.Table) (dest.Snapshot, error) {
 	described, err := t.describe(loaded)
 	if err != nil {
 		return nil, err
 	}
-	view, err := t.View(name, loaded.Metadata)
+	view, err := t.View(loaded.Name, loaded.Metadata)
 	if err != nil {
 		return nil, err
 	}

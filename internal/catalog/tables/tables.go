@@ -33,7 +33,7 @@ func (t Tables) List(ctx context.Context, prefix string) ([]string, error) {
 
 // Describe refuses a table that cannot be written durably.
 func (t Tables) Describe(ctx context.Context, name string) (dest.Table, error) {
-	loaded, err := t.Catalog.LoadShape(ctx, name)
+	loaded, err := t.Catalog.LoadHeads(ctx, name, 0)
 	if err != nil {
 		return dest.Table{}, err
 	}
@@ -125,7 +125,7 @@ func requireEmptyForKey(current backend.Table, schema *iceberg.Schema) ([]table.
 }
 
 func (t Tables) loadUnchanged(ctx context.Context, base dest.Table) (backend.Table, error) {
-	current, err := t.Catalog.Load(ctx, base.Name)
+	current, err := t.Catalog.LoadHeads(ctx, base.Name, 0)
 	if err != nil {
 		return backend.Table{}, err
 	}

@@ -115,7 +115,7 @@ func (m *Maintainer) dueUpkeep(c Commit, state *tableState) upkeepUpdates {
 	if !policy.collects || !c.ExpireOnly && state.isPaused(m.Now()) {
 		return upkeepUpdates{}
 	}
-	due, err := expirable(c.View, policy, m.Now().UnixMilli())
+	due, err := expirable(c.View, c.Base.Bytes, policy, m.Now().UnixMilli())
 	// Snapshots after a needed one stay too, so that the history has no hole.
 	if i := slices.IndexFunc(due.snapshots, func(id int64) bool { return slices.Contains(c.Needed, id) }); i >= 0 {
 		due.snapshots = due.snapshots[:i]
@@ -189,7 +189,7 @@ func (m *Maintainer) recheck(c Commit, upkeep upkeepUpdates, current table.Metad
 		return err
 	}
 	policy := m.Policy(c.Base.Name, view)
-	due, err := expirable(view, policy, m.Now().UnixMilli())
+	due, err := expirable(view, c.Base.Bytes, policy, m.Now().UnixMilli())
 	if err != nil || !policy.collects || !due.covers(upkeep.expiry) ||
 		len(upkeep.properties) > 0 && !maps.Equal(upkeep.properties, m.missingProperties(view)) {
 		return errRetentionChanged

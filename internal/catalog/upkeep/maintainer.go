@@ -70,7 +70,10 @@ func New(
 
 // Policy returns what may be done to this version of a table.
 func (m *Maintainer) Policy(name string, meta table.Metadata) Policy {
-	return policyOf(m.settings(name), meta)
+	settings := m.settings(name)
+	policy := policyOf(settings, meta)
+	policy.budget = budgetOf(settings, m.catalog.MetadataLimit())
+	return policy
 }
 
 func (m *Maintainer) owner(meta table.Metadata) filename.Owner {

@@ -28,6 +28,8 @@ type Policy struct {
 	// collects is set if snapshots may expire and files may be deleted.
 	collects    bool
 	targetBytes int64
+	// budget is the size that the metadata should stay under.
+	budget int64
 	// limits says why upkeep, or a part of it, is off.
 	limits []string
 }

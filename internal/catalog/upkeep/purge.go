@@ -35,7 +35,7 @@ func (m *Maintainer) Purge(ctx context.Context, name string) error {
 }
 
 func (m *Maintainer) purge(ctx context.Context, name string) error {
-	shape, err := m.catalog.LoadShape(ctx, name)
+	shape, err := m.catalog.LoadHeads(ctx, name, 0)
 	if errors.Is(err, ledger.ErrNoTable) {
 		return nil
 	}

@@ -28,18 +28,19 @@ type expiry struct {
 	total int
 }
 
-// retention is Iceberg's rule for a branch, with a limit on the count.
+// retention is Iceberg's rule for a branch, with limits on the count and on the size of the metadata.
 type retention struct {
 	maxAgeMs, maxRefAgeMs int64
 	minCount, maxCount    int64
+	maxBytes              int64
 }
 
-// retentionOf applies no count limit if the table sets a maximum age, since readers may rely on that age.
+// retentionOf applies neither limit if the table sets a maximum age, since readers may rely on that age.
 func retentionOf(policy Policy, properties iceberg.Properties) (retention, error) {
 	r := retention{
 		maxAgeMs: policy.settings.SnapshotAge.Milliseconds(), maxRefAgeMs: math.MaxInt64,
 		// maxCount leaves room for the snapshot that the expiring commit adds.
-		minCount: 1, maxCount: int64(policy.settings.SnapshotCount) - 1,
+		minCount: 1, maxCount: int64(policy.settings.SnapshotCount) - 1, maxBytes: policy.budget,
 	}
 	for _, own := range []struct {
 		key  string
@@ -58,14 +59,14 @@ func retentionOf(policy Policy, properties iceberg.Properties) (retention, error
 		}
 	}
 	if _, set := properties[table.MaxSnapshotAgeMsKey]; set {
-		r.maxCount = math.MaxInt64
+		r.maxCount, r.maxBytes = math.MaxInt64, math.MaxInt64
 	}
 	return r, nil
 }
 
 func (r retention) of(ref table.SnapshotRef) retention {
 	if ref.MaxSnapshotAgeMs != nil {
-		r.maxAgeMs, r.maxCount = *ref.MaxSnapshotAgeMs, math.MaxInt64
+		r.maxAgeMs, r.maxCount, r.maxBytes = *ref.MaxSnapshotAgeMs, math.MaxInt64, math.MaxInt64
 	}
 	if ref.MinSnapshotsToKeep != nil {
 		r.minCount = max(1, int64(*ref.MinSnapshotsToKeep))
@@ -76,9 +77,9 @@ func (r retention) of(ref table.SnapshotRef) retention {
 	return r
 }
 
-// expirable returns what may expire now.
+// expirable returns what may expire now. size is that of the metadata's JSON.
 // The head of every branch stays, so a commit never expires its own parent, which readers may just have loaded.
-func expirable(view table.Metadata, policy Policy, nowMs int64) (expiry, error) {
+func expirable(view table.Metadata, size int64, policy Policy, nowMs int64) (expiry, error) {
 	if !policy.collects {
 		return expiry{}, nil
 	}
@@ -115,7 +116,7 @@ func expirable(view table.Metadata, policy Policy, nowMs int64) (expiry, error) 
 		for at := head; at != nil && len(line) < len(all); at = parentOf(at, byID) {
 			line, onBranch[at.SnapshotID] = append(line, at), true
 		}
-		length := rule.lengthOf(line, nowMs)
+		length := rule.lengthOf(line, size, nowMs)
 		// A finished Flink job needs its progress only to recover from a failure at its very end, and
 		// each run has a new id.
 		marks := slices.DeleteFunc(foreignMarks(line, byID), func(mark foreignMark) bool {
@@ -151,9 +152,10 @@ func expirable(view table.Metadata, policy Policy, nowMs int64) (expiry, error) 
 }
 
 // lengthOf returns how many snapshots of a branch the rule keeps. line is the branch's history, starting at its head.
-func (r retention) lengthOf(line []*table.Snapshot, nowMs int64) int {
+func (r retention) lengthOf(line []*table.Snapshot, size, nowMs int64) int {
+	most := min(r.maxCount, fitting(line, size, r.maxBytes))
 	for i, snapshot := range line {
-		if depth := int64(i); depth >= r.minCount && (depth >= r.maxCount || nowMs-snapshot.TimestampMs > r.maxAgeMs) {
+		if depth := int64(i); depth >= r.minCount && (depth >= most || nowMs-snapshot.TimestampMs > r.maxAgeMs) {
 			return i
 		}
 	}

@@ -26,21 +26,25 @@ const (
 	growthCheckEvery = 100
 )
 
-// WarnOfGrowth warns if a table has too many snapshots or small files and upkeep is not allowed to reduce them. number
-// is the number of the group's commit.
-func (m *Maintainer) WarnOfGrowth(name string, view table.Metadata, number int64) {
+// WarnOfGrowth warns if a table has too much metadata or too many small files, and upkeep is not allowed to reduce
+// them. size is that of the metadata, and number is that of the group's commit.
+func (m *Maintainer) WarnOfGrowth(name string, view table.Metadata, size, number int64) {
 	if number%growthCheckEvery != 1 {
 		return
 	}
 	policy := m.Policy(name, view)
 	limits := strings.Join(policy.limits, "; ")
+	why := limits
+	if policy.collects {
+		why = "see the table's history.expire properties, and the retention of its branches"
+	}
 	if count := len(view.Snapshots()); count > max(manySnapshots, 2*policy.settings.SnapshotCount) {
-		why := limits
-		if policy.collects {
-			why = "see the table's history.expire properties, and the retention of its branches"
-		}
 		m.warn(name, "the table has many snapshots, which slows every commit and query",
 			fmt.Errorf("%d are kept: %s", count, why))
+	}
+	if limit := m.catalog.MetadataLimit(); limit > 0 && size > limit/5*4 {
+		m.warn(name, "the table's metadata is near the size at which the catalog refuses commits",
+			fmt.Errorf("it has %d of %d bytes: %s", size, limit, why))
 	}
 	if head := view.CurrentSnapshot(); !policy.Compact && head != nil && head.Summary != nil {
 		files := head.Summary.Properties.GetInt64(snapshot.TotalDataFiles, 0)
@@ -57,7 +61,7 @@ func (m *Maintainer) Stats(ctx context.Context, name string, forecast bool) (sta
 	err = m.withFreshTable(ctx, name, func(loaded backend.Table, view table.Metadata) error {
 		policy := m.Policy(name, view)
 		stats = dest.UpkeepStats{Enabled: policy.Enabled, Limits: policy.limits, Snapshots: len(view.Snapshots())}
-		due, held := expirable(view, policy, m.Now().UnixMilli())
+		due, held := expirable(view, loaded.Bytes, policy, m.Now().UnixMilli())
 		if held == nil && len(due.snapshots) > 0 {
 			held = checkOthers(loaded.Metadata, m.writer.Group)
 		}

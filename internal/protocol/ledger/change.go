@@ -1,6 +1,9 @@
 package ledger
 
-import "github.com/icefence/icefence/control"
+import (
+	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/status"
+)
 
 // Head is a table as one load saw it.
 type Head struct {
@@ -25,6 +28,7 @@ type Head struct {
 	// topic>.<consumer group>".
 	Connectors []string
 	Upkeep     Upkeep
+	History    status.History
 	// SnapshotID is the branch's current snapshot, or 0 if it has none. HasRows says that it has a live data file.
 	// These and FormatVersion are as loaded: a commit does not update them.
 	SnapshotID    int64

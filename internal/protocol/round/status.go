@@ -165,6 +165,7 @@ func (t *term) status() status.Group {
 		if d.uuid != "" {
 			pending := len(slices.Collect(d.deliveries()))
 			table := status.Table{Name: name, Pending: pending, Commits: d.commits, Keyed: d.keyed()}
+			table.History = d.head.History
 			table.Job, table.RefusedWidenings = d.upkeep.Job(), d.upkeep.Refused()
 			g.Tables = append(g.Tables, table)
 		}

@@ -10,6 +10,8 @@ type Upkeep struct {
 	// A snapshot expires once it is older than SnapshotAge, or not among the newest SnapshotCount.
 	SnapshotAge   time.Duration
 	SnapshotCount int
+	// MetadataBytes is upkeep.metadata-size, or 0 for auto. Older snapshots expire to keep the metadata under it.
+	MetadataBytes int64 `json:",omitempty"`
 	// GracePeriod is how long an expired snapshot keeps its files. omitempty keeps it out of the hash.
 	GracePeriod time.Duration `json:",omitempty"`
 	OrphanAge   time.Duration

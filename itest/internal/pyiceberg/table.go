@@ -39,6 +39,8 @@ type Description struct {
 	// PartitionBy has entries such as "bucket[4](user_id)".
 	PartitionBy []string `json:"partition_by"`
 	Snapshots   []int64
+	// Summary is that of the current snapshot.
+	Summary map[string]string
 }
 
 // Describe reads the table's metadata.
