@@ -1,10 +1,9 @@
 package listing
 
 import (
-	"cmp"
+	"container/list"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -25,16 +24,19 @@ const (
 // Its zero value is ready to use, and it is safe for concurrent use.
 type Cache struct {
 	mu sync.Mutex
-	// tables is keyed by UUID. files counts the files of all its listings, and calls counts the calls to remember.
-	tables       map[string]recent
-	files, calls int
+	// tables is keyed by UUID. files counts the files of all its listings.
+	tables map[string]recent
+	files  int
+	// order has the UUIDs, from the table that was listed longest ago.
+	order list.List
 }
 
 // recent holds a table's last listings, newest first. There are two, since a compaction's commit lists the snapshot of
 // its task too.
 type recent struct {
-	listings    [2]*Listing
-	files, call int
+	listings [2]*Listing
+	files    int
+	place    *list.Element
 }
 
 // List lists the snapshot with that id. The id 0 stands for a table with no snapshot.
@@ -108,17 +110,17 @@ func (c *Cache) remember(uuid string, l *Listing) {
 	if c.tables == nil {
 		c.tables = map[string]recent{}
 	}
-	c.calls++
-	last := c.tables[uuid]
-	next := recent{listings: [2]*Listing{l, last.listings[0]}, files: 1, call: c.calls}
+	last, known := c.tables[uuid]
+	if known {
+		c.order.Remove(last.place)
+	}
+	next := recent{listings: [2]*Listing{l, last.listings[0]}, files: 1, place: c.order.PushBack(uuid)}
 	for _, m := range next.manifests() {
 		next.files += 1 + len(m.files) + len(m.deletes)
 	}
 	c.tables[uuid], c.files = next, c.files+next.files-last.files
 	for c.files-next.files > cachedFiles {
-		oldest := slices.MinFunc(slices.Collect(maps.Keys(c.tables)), func(a, b string) int {
-			return cmp.Compare(c.tables[a].call, c.tables[b].call)
-		})
+		oldest, _ := c.order.Remove(c.order.Front()).(string)
 		c.files -= c.tables[oldest].files
 		delete(c.tables, oldest)
 	}

@@ -19,6 +19,27 @@ type Counts struct {
 	// those fields.
 	incomplete int64
 	unknown    decode.UnknownFields
+	// errorsAt and tableAt index RecordErrors and Tables.
+	errorsAt map[errorKind]int
+	tableAt  map[string]int
+}
+
+type errorKind struct {
+	table, to string
+	reason    column.Reason
+}
+
+// entryOf returns the entry that an index has for a key. If there is none, it adds first.
+func entryOf[K comparable, E any](entries *[]E, index *map[K]int, key K, first E) *E {
+	i, found := (*index)[key]
+	if !found {
+		if *index == nil {
+			*index = map[K]int{}
+		}
+		i, *entries = len(*entries), append(*entries, first)
+		(*index)[key] = i
+	}
+	return &(*entries)[i]
 }
 
 // RecordErrors counts the records that one table refused for one reason, and describes the first.
@@ -88,12 +109,7 @@ func (c Counts) ByReason() (counts map[string]int64) {
 }
 
 func (c *Counts) addRecordErrors(errs RecordErrors) {
-	for i := range c.RecordErrors {
-		known := &c.RecordErrors[i]
-		if known.Table == errs.Table && known.Reason == errs.Reason && known.To == errs.To {
-			known.Count += errs.Count
-			return
-		}
-	}
-	c.RecordErrors = append(c.RecordErrors, errs)
+	count := errs.Count
+	errs.Count = 0
+	entryOf(&c.RecordErrors, &c.errorsAt, errorKind{errs.Table, errs.To, errs.Reason}, errs).Count += count
 }

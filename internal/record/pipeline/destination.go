@@ -76,7 +76,6 @@ func (p *Pipeline) addDestinations() error {
 
 func (p *Pipeline) addTable(table *Table) *Table {
 	table.topic = p.topic
-	table.setLedger(p.ledgers)
 	p.tables = append(p.tables, table)
 	return table
 }
@@ -98,7 +97,7 @@ func (p *Pipeline) policyFor(to, table string) errorPolicy {
 // ledger does not cover it. Unless a limit is reached, the columns that icefence adds or widens do not change that
 // result, so the record ends up in exactly one of the two tables. A retype does change it, unless misfits are rescued.
 func (p *Pipeline) offer(choice route.Choice, partition int32, records []Record) (*Need, error) {
-	d, record, refused := p.destinations[choice.Target.Index], &records[0], choice.RecordError
+	d, record, refused := p.destinationOf(choice), &records[0], choice.RecordError
 	main := d.main
 	mainSaw := record.Offset < main.ledger
 	// errorSaw says that the record, if it does not fit, has been dealt with before.

@@ -15,6 +15,9 @@ import (
 
 // Pipeline turns the records of one topic into rows of its tables. One goroutine owns it.
 type Pipeline struct {
+	// OnVisit, if set, is called as a table joins [Pipeline.Visited]. It may call [Table.Forget].
+	OnVisit func(*Table)
+
 	topic  []byte
 	router *route.Router
 	// sources has an entry for each of the router's rules, and destinations has one for each of the router's targets.
@@ -38,6 +41,9 @@ type Pipeline struct {
 	// ledgers holds the ledgers of the current Take, and record is the record being routed.
 	ledgers map[string]int64
 	record  *Record
+	// visited has the tables that the latest records have concerned, and room is how many bytes they may stage.
+	visited []*Table
+	room    int
 	// redrive is the current batch's.
 	redrive *Redrive
 	// staged has the tables with an open row for the current record, and rejected says why other tables refused the

@@ -60,7 +60,7 @@ func (p *Pipeline) offerLetter(
 		return control.Stayed{Reason: string(unrouted.RecordError.Reason)}, nil, nil
 	}
 	for _, choice := range choices {
-		d := p.destinations[choice.Target.Index]
+		d := p.destinationOf(choice)
 		admission := p.redrive.Admit(&d.target.Settings, &records[0])
 		switch {
 		case admission.Refusal != "":

@@ -55,11 +55,7 @@ func (e *WideningError) Error() string {
 
 // of returns the entry of a table, which lasts until the next call.
 func (c *Counts) of(table string) *TableCounts {
-	i := slices.IndexFunc(c.Tables, func(counts TableCounts) bool { return counts.Table == table })
-	if i < 0 {
-		i, c.Tables = len(c.Tables), append(c.Tables, TableCounts{Table: table})
-	}
-	return &c.Tables[i]
+	return entryOf(&c.Tables, &c.tableAt, table, TableCounts{Table: table})
 }
 
 func (c *TableCounts) add(more TableCounts) {

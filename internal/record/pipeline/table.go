@@ -3,7 +3,6 @@ package pipeline
 import (
 	"errors"
 	"fmt"
-	"math"
 	"reflect"
 	"slices"
 
@@ -44,8 +43,10 @@ type Table struct {
 
 	topic []byte
 	readRules
-	ledger int64
-	state  state
+	// ledger is set while the table is visited.
+	ledger  int64
+	visited bool
+	state   state
 
 	// bound and frozen are the inputs from which bind built the fields below.
 	bound    Shape
@@ -178,13 +179,6 @@ func sameShape(a, b Shape) bool {
 	return a.LastFieldID == b.LastFieldID && a.Schema.ID == b.Schema.ID && a.Schema.Equals(b.Schema) &&
 		a.Spec.Equals(b.Spec) && a.Created == b.Created && slices.Equal(a.Refused, b.Refused) &&
 		slices.Equal(a.Pending, b.Pending) && reflect.DeepEqual(a.Columns, b.Columns)
-}
-
-func (t *Table) setLedger(ledgers map[string]int64) {
-	t.ledger = math.MinInt64
-	if ledger, ok := ledgers[t.Name]; ok {
-		t.ledger = ledger
-	}
 }
 
 // Layout returns the layout of the staged rows. The pointer changes only when the table's shape does.

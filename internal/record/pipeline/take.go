@@ -36,7 +36,8 @@ func (m markedError) Unwrap() []error { return []error{m.error, m.class} }
 
 // Host is what differs between the users of a pipeline: the writers of tables and archives, and dry runs.
 type Host interface {
-	// Drain must drain every [Table]. It is called before each need, since a table with staged rows cannot change.
+	// Drain must drain the tables of [Pipeline.Visited]. It is called before each need, since a table with staged rows
+	// cannot change.
 	Drain()
 	// Resolve supplies what a record waits for. An error ends [Pipeline.Take], which returns it unchanged.
 	Resolve(*Need) error
@@ -75,15 +76,9 @@ func (p *Pipeline) Take(batch Batch, limit int, ledgers map[string]int64, host H
 // fill stages records until the stage is full, record n has a need, or record n needs an operator.
 func (p *Pipeline) fill(batch Batch, limit int, ledgers map[string]int64) (n int, need *Need, err error) {
 	p.ledgers, p.redrive = ledgers, batch.Redrive
-	room := stageBytes
-	for _, table := range p.tables {
-		table.setLedger(ledgers)
-		if table.base != nil {
-			room = min(room+leafStageBytes*len(table.base.Layout.Leaves), maxStageBytes)
-		}
-	}
+	p.startVisits()
 	defer p.release()
-	for staged := 0; n < limit && staged < room; n++ {
+	for staged := 0; n < limit && staged < p.room; n++ {
 		p.staged, p.rejected, p.ignored = p.staged[:0], p.rejected[:0], 0
 		dropped, need, err := p.stage(batch.Partition, batch.Records[n:])
 		if need != nil || err != nil {
@@ -127,9 +122,9 @@ func (p *Pipeline) release() {
 	for _, s := range p.sources {
 		s.moveTo(nil)
 	}
-	for _, d := range p.destinations {
-		if d.main.keyed != nil {
-			d.main.keyed.filtered = nil
+	for _, table := range p.visited {
+		if table.keyed != nil {
+			table.keyed.filtered = nil
 		}
 	}
 }
@@ -160,6 +155,7 @@ func (p *Pipeline) stage(partition int32, records []Record) (dropped bool, need 
 	if unrouted := decision.Unrouted; unrouted != nil && !p.excuses(record) {
 		places++
 		policy := p.policyFor(unrouted.DeadLetters.To, unrouted.DeadLetters.Unrouted)
+		p.visit(policy.table)
 		if !policy.saw(record) {
 			r := rejection{policy: policy, recordErr: unrouted.RecordError, redactors: p.redactors}
 			need, err = p.reject(r, partition, record)

@@ -10,13 +10,18 @@ import (
 	"github.com/icefence/icefence/internal/record/spec"
 )
 
+// tablesPerSpare is how many tables must exist, and how many more the limit must allow, for each spare table.
+const tablesPerSpare = 64
+
 // knownTables is what a dynamic rule knows of its tables. A table counts as soon as it or its dead-letter table exists.
 type knownTables struct {
 	// counted holds the names that count against limits.tables, and existing holds the names that exist in the catalog.
 	counted, existing map[string]bool
-	// creatable is the one missing table that the latest listing allows. Each new table takes a listing of its own, so
-	// workers can exceed the limit only by creating tables at the same moment.
+	// creatable is the missing table that the latest listing allows, and spare is how many others it allows. Near the
+	// limit each new table takes a listing of its own, so that workers do not exceed it together. Far from the limit
+	// that would make the work grow with the square of the tables.
 	creatable string
+	spare     int
 	// refused is the missing table that the latest listing does not allow.
 	refused string
 	// closed is set while no table may be created, so that a flood of new names costs no catalog calls.
@@ -57,6 +62,7 @@ func (c *Listing) Answer(tables []string) {
 	settings := rule.Settings.For(c.wanted)
 	if settings.Create && (found.counted[c.wanted] || len(found.counted) < settings.Limits.Tables) {
 		found.creatable = c.wanted
+		found.spare = min(len(found.counted), rule.Settings.Limits.Tables-len(found.counted)) / tablesPerSpare
 	} else {
 		found.closed = !rule.Settings.Create || len(found.counted) >= settings.Limits.Tables
 		found.refused = c.wanted
@@ -98,6 +104,9 @@ func (r *Router) choose(rule *Rule, record Record) (*Target, *column.RecordError
 	_, overridden := owner.Settings.Overrides[name]
 	switch {
 	case c.existing[name], c.creatable == name:
+		return r.addTarget(owner, name), nil, nil
+	case c.spare > 0 && settings.Create && !overridden:
+		c.spare--
 		return r.addTarget(owner, name), nil, nil
 	case c.refused != name && (!c.closed || overridden && settings.Create || c.counted[name] && settings.Create):
 		return nil, nil, &Listing{Prefix: owner.Settings.TablePrefix(), router: r, rule: owner, wanted: name}

@@ -157,7 +157,7 @@ func (w *Writer) freeMemory() {
 	}
 	var buffers []*partitionBuffer
 	for _, t := range w.topics {
-		for _, table := range t.tables {
+		for _, table := range t.filled {
 			buffers = slices.AppendSeq(buffers, maps.Values(table.buffers))
 			if table.keyFile != nil {
 				buffers = slices.AppendSeq(buffers, maps.Values(table.keyFile.buffers))

@@ -45,8 +45,8 @@ type description struct {
 	loaded, expires time.Time
 }
 
-func (c *catalog) isCurrent(d *description) bool {
-	return d != nil && c.known[d.Name] == d && !c.writer.now().After(d.expires)
+func (c *catalog) isCurrent(d *description, at time.Time) bool {
+	return d != nil && c.known[d.Name] == d && !at.After(d.expires)
 }
 
 // expire ends a table's description, and the one that a running call may bring.
@@ -70,7 +70,7 @@ func (c *catalog) recheck(name string) {
 // mayWait is false.
 func (c *catalog) describe(name string, mayWait bool) (*description, error) {
 	cached := c.known[name]
-	if c.isCurrent(cached) {
+	if c.isCurrent(cached, c.writer.now()) {
 		return cached, nil
 	}
 	asked := c.ask(subject{table: name}, func(ctx context.Context, answer *call) {
@@ -98,8 +98,8 @@ func (c *catalog) load(ctx context.Context, name string, answer *call) {
 	}
 }
 
-// list returns the tables with a prefix. It uses each answer once, since limits.tables needs a fresh listing for each
-// new table.
+// list returns the tables with a prefix. It uses each answer once, since the router asks again when it needs a
+// fresh listing.
 func (c *catalog) list(prefix string) ([]string, error) {
 	about := subject{prefix: prefix, listing: true}
 	asked := c.ask(about, func(ctx context.Context, answer *call) {

@@ -21,8 +21,9 @@ const keptStageBytes = 2 << 20
 type decoder struct {
 	topic    *topic
 	pipeline *pipeline.Pipeline
-	// stages follows the order of the pipeline's tables.
-	stages []*stage
+	stages   map[*pipeline.Table]*stage
+	// visited has the stages that records have concerned since the last flush. The others hold no memory.
+	visited []*stage
 	// listedAt is when the catalog's tables were last listed for the router, or zero once the router has been told to
 	// forget that list.
 	listedAt time.Time
@@ -35,8 +36,9 @@ type stage struct {
 	*pipeline.Table
 	table *table
 	// bound is the description that the pipeline knows, or nil.
-	bound *description
-	size  int64
+	bound   *description
+	size    int64
+	visited bool
 }
 
 func newDecoder(t *topic) *decoder {
@@ -46,38 +48,45 @@ func newDecoder(t *topic) *decoder {
 		}
 		return t.formats[rule.Name](), nil
 	}
-	return &decoder{topic: t, pipeline: pipeline.New(t.name, t.writer.cfg.PipelinesOf(t.name), formatOf)}
+	d := &decoder{
+		topic: t, pipeline: pipeline.New(t.name, t.writer.cfg.PipelinesOf(t.name), formatOf),
+		stages: map[*pipeline.Table]*stage{},
+	}
+	d.pipeline.OnVisit = d.visit
+	return d
 }
 
 // collect moves the counts to the next flush, and frees the stages.
 func (d *decoder) collect() {
 	d.pipeline.Counts().MoveTo(&d.topic.pending.Counts)
-	for _, s := range d.stages {
+	for _, s := range d.visited {
 		s.release()
+		s.visited = false
+	}
+	d.visited = d.visited[:0]
+}
+
+// visit drops the pipeline's description of a table if it has changed or expired.
+func (d *decoder) visit(table *pipeline.Table) {
+	s := d.stages[table]
+	if s == nil {
+		s = &stage{Table: table, table: d.topic.tableFor(table)}
+		d.stages[table] = s
+	}
+	if !s.visited {
+		s.visited, d.visited = true, append(d.visited, s)
+	}
+	if s.bound != s.table.described || !s.table.isCurrent() {
+		s.Forget()
 	}
 }
 
-// forgetStale drops the pipeline's descriptions that have changed or expired, and its list of tables if the list has
-// expired.
-func (d *decoder) forgetStale() {
-	for _, s := range d.stages {
-		if !s.table.current || s.bound != s.table.described {
-			s.Forget()
-		}
-	}
-	if !d.listedAt.IsZero() && d.topic.writer.now().Sub(d.listedAt) > refreshAfter {
+// forgetListing drops the pipeline's list of tables if it has expired.
+func (d *decoder) forgetListing() {
+	if !d.listedAt.IsZero() && d.topic.passAt.Sub(d.listedAt) > refreshAfter {
 		d.listedAt = time.Time{}
 		d.pipeline.Forget()
 	}
-}
-
-func (d *decoder) stageOf(table *pipeline.Table) *stage {
-	for _, s := range d.stages {
-		if s.Table == table {
-			return s
-		}
-	}
-	panic("output: a pipeline has a need for a table that it does not list")
 }
 
 // run takes the task's records until it is done, or the pass must end.
@@ -108,7 +117,7 @@ func (deferredError) Error() string { return "the record waits for the end of th
 // defers every other need.
 func (d *decoder) Resolve(need *pipeline.Need) error {
 	if need.Action == pipeline.Describe {
-		if s := d.stageOf(need.Table); s.table.current {
+		if s := d.stages[need.Table]; s.table.isCurrent() {
 			return s.bind(s.table.described)
 		}
 	}
@@ -118,11 +127,8 @@ func (d *decoder) Resolve(need *pipeline.Need) error {
 // Drain implements [pipeline.Host]. It moves the staged rows to their table partitions.
 func (d *decoder) Drain() {
 	t := d.topic
-	for _, added := range d.pipeline.Tables()[len(d.stages):] {
-		d.stages = append(d.stages, &stage{Table: added, table: t.tableFor(added)})
-	}
-	for _, s := range d.stages {
-		locked := false
+	for _, table := range d.pipeline.Visited() {
+		s, locked := d.stages[table], false
 		s.Drain(func(key []byte, from *column.Cursor, rows int) {
 			if !locked {
 				t.mu.Lock()

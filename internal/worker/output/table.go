@@ -19,10 +19,9 @@ type table struct {
 	name        string
 	deadLetters bool
 	// described is nil until the catalog has been asked, and format is nil until the table is known to exist. All rows
-	// in buffers can be written with that description and format. current says that described is valid for this pass.
+	// in buffers can be written with that description and format.
 	described *description
 	format    *datafile.Format
-	current   bool
 
 	// buffers holds the table partitions that have rows in memory, spilled or in an open file, by key.
 	buffers map[string]*partitionBuffer
@@ -35,13 +34,18 @@ type table struct {
 	keyFile, owner *table
 }
 
+// isCurrent reports whether the table's description is valid for this pass.
+func (t *table) isCurrent() bool {
+	return t.topic.writer.catalog.isCurrent(t.described, t.topic.passAt)
+}
+
 // reportedFiles returns the set that the table's files belong to, and starts it if there is none.
 func (t *table) reportedFiles() *tableFiles {
 	if t.owner != nil {
 		return t.owner.reportedFiles()
 	}
 	if t.files == nil {
-		t.files = newTableFiles(t)
+		t.files, t.topic.filled = newTableFiles(t), append(t.topic.filled, t)
 	}
 	return t.files
 }

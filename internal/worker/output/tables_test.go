@@ -390,10 +390,7 @@ func TestIdleTablesAreForgotten(t *testing.T) {
 	r.clock = r.clock.Add(forgetAfter + time.Hour)
 	r.write(`{"to":"busy"}`, tombstone)
 	r.ForgetIdle()
-	var kept []string
-	for _, table := range r.topics["t"].tables {
-		kept = append(kept, table.name)
-	}
+	kept := slices.Sorted(maps.Keys(r.topics["t"].tables))
 	equal(t, "tables", kept, []string{"db.busy", "db.held", "db.started"})
 	equal(t, "descriptions", slices.Collect(maps.Keys(r.Writer.catalog.known)), []string{"db.busy"})
 

@@ -68,7 +68,7 @@ func (w *Writer) Take(batches []pipeline.Batch) []sink.Outcome {
 
 // pass runs the tasks on all cores. Each core takes the next turn until none is left.
 func (w *Writer) pass(tasks []*task) {
-	turns, bytes := turnsOf(tasks)
+	turns, bytes := turnsOf(tasks, w.cores*turnBytes)
 	wanted := map[*topic]int{}
 	for _, turn := range turns {
 		wanted[turn[0].topic]++
@@ -90,11 +90,12 @@ func (w *Writer) pass(tasks []*task) {
 	others.Wait()
 }
 
-// turnsOf groups neighbouring tasks of one topic while they are small.
-func turnsOf(tasks []*task) (turns [][]*task, bytes int) {
+// turnsOf groups neighbouring tasks of one topic while they are small. It counts their bytes only up to enough for
+// each turn, since a pass may end at its first record.
+func turnsOf(tasks []*task, enough int) (turns [][]*task, bytes int) {
 	start, before := 0, 0
 	for i, k := range tasks {
-		for j := range k.rest.Records {
+		for j := 0; j < len(k.rest.Records) && bytes-before < enough; j++ {
 			// A record costs something however short it is.
 			bytes += len(k.rest.Records[j].Value) + 64
 		}

@@ -2,6 +2,7 @@ package output
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -28,6 +29,8 @@ type topic struct {
 	// refreshes.
 	awaited     *call
 	refreshedAt time.Time
+	// passAt is when the current pass began. No description expires during a pass.
+	passAt time.Time
 	// hasNeed ends the pass for all decoders. needs counts the needs that were met since a record was last taken.
 	hasNeed atomic.Bool
 	needs   atomic.Int64
@@ -36,14 +39,16 @@ type topic struct {
 	mu sync.Mutex
 	// decoders is a stack of the idle decoders.
 	decoders []*decoder
-	// tables is sorted by name.
-	tables []*table
+	tables   map[string]*table
+	// filled has the tables that have rows for the next flush.
+	filled []*table
 }
 
 func newTopic(w *Writer, name string) *topic {
 	t := &topic{
 		Topic: sink.NewTopic(w.Background, w.log, name, ""), writer: w, name: name, uploads: uploadMonitor{writer: w},
 		ledgers: map[int32]map[string]int64{}, formats: map[string]func() decode.Format{},
+		tables: map[string]*table{},
 	}
 	t.pending = newPending(t)
 	return t
@@ -59,13 +64,11 @@ func (t *topic) isWaiting() bool {
 func (t *topic) tableFor(stage *pipeline.Table) *table {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	at, found := slices.BinarySearchFunc(t.tables, stage.Name,
-		func(t *table, name string) int { return strings.Compare(t.name, name) })
-	if !found {
-		t.tables = slices.Insert(t.tables, at,
-			&table{topic: t, name: stage.Name, deadLetters: stage.DeadLetters, buffers: map[string]*partitionBuffer{}})
+	own := t.tables[stage.Name]
+	if own == nil {
+		own = &table{topic: t, name: stage.Name, deadLetters: stage.DeadLetters, buffers: map[string]*partitionBuffer{}}
+		t.tables[own.name] = own
 	}
-	own := t.tables[at]
 	if !stage.KeyFile {
 		return own
 	}
@@ -80,9 +83,7 @@ func (t *topic) prepare(decoders int) {
 	for len(t.decoders) < decoders {
 		t.decoders = slices.Insert(t.decoders, 0, newDecoder(t))
 	}
-	for _, table := range t.tables {
-		table.current = t.writer.catalog.isCurrent(table.described)
-	}
+	t.passAt = t.writer.now()
 }
 
 // run gives some tasks to an idle decoder.
@@ -93,7 +94,7 @@ func (t *topic) run(turn []*task) {
 	t.mu.Unlock()
 
 	d.used = true
-	d.forgetStale()
+	d.forgetListing()
 	for _, k := range turn {
 		d.run(k)
 	}
@@ -130,13 +131,13 @@ func (t *topic) meet(k *task) error {
 		var found *description
 		found, err = catalog.describe(need.Table.Name, t.mayWaitForRefresh())
 		if err == nil {
-			s := k.decoder.stageOf(need.Table)
+			s := k.decoder.stages[need.Table]
 			err = s.table.adopt(s, found)
 		}
 	case pipeline.Create:
 		err = catalog.create(need)
 	case pipeline.Evolve:
-		err = catalog.evolve(k.decoder.stageOf(need.Table).bound.Table, need)
+		err = catalog.evolve(k.decoder.stages[need.Table].bound.Table, need)
 	}
 	if _, waits := err.(*call); err != nil && !waits { //nolint:errorlint // A call is never wrapped.
 		t.needs.Store(0)
@@ -157,13 +158,13 @@ func (t *topic) mayWaitForRefresh() bool {
 // flush hands the pending rows to the background, and starts collecting for the next flush.
 func (t *topic) flush(done func(sink.Flushed, error)) {
 	p := t.pending
-	for _, table := range t.tables {
+	slices.SortFunc(t.filled, func(a, b *table) int { return strings.Compare(a.name, b.name) })
+	for _, table := range t.filled {
 		table.finishBuffers()
-		if table.files != nil {
-			table.files.setStarts(t.ledgers)
-			p.tables, table.files = append(p.tables, table.files), nil
-		}
+		table.files.setStarts(t.ledgers)
+		p.tables, table.files = append(p.tables, table.files), nil
 	}
+	t.filled = nil
 	t.writer.files.Add(-p.files.Swap(flushedFiles))
 	t.freeIdleDecoders()
 	t.pending = newPending(t)
@@ -187,14 +188,14 @@ func (t *topic) freeIdleDecoders() {
 // detect that the table has been replaced.
 func (t *topic) forgetTables(idle func(*description) bool) {
 	count := len(t.tables)
-	t.tables = slices.DeleteFunc(t.tables, func(table *table) bool {
+	maps.DeleteFunc(t.tables, func(_ string, table *table) bool {
 		return table.described != nil && idle(table.described) && table.files == nil && !t.hasLedger(table.name)
 	})
 	if len(t.tables) == count {
 		return
 	}
 	// A pipeline cannot forget one table, so all decoders are built again when records come.
-	t.tables = slices.DeleteFunc(t.tables, func(table *table) bool { return table.described == nil })
+	maps.DeleteFunc(t.tables, func(_ string, table *table) bool { return table.described == nil })
 	for _, d := range t.decoders {
 		d.collect()
 	}

@@ -125,15 +125,21 @@ func (w *Writer) Discard(topic string) {
 		t.flush(func(sink.Flushed, error) {})
 		delete(w.topics, topic)
 	}
-	feeds := w.cfg.FeedsOf(topic)
-	maps.DeleteFunc(w.catalog.known, func(table string, _ *description) bool { return feeds(table) })
+	for _, table := range w.cfg.TablesOf(topic) {
+		delete(w.catalog.known, table)
+	}
+	namesTables := func(p spec.Pipeline) bool { return len(p.TemplateFor(topic).Fields) > 0 }
+	if slices.ContainsFunc(w.cfg.PipelinesOf(topic), namesTables) {
+		feeds := w.cfg.FeedsOf(topic)
+		maps.DeleteFunc(w.catalog.known, func(table string, _ *description) bool { return feeds(table) })
+	}
 }
 
 // Refresh makes the table's next record wait for a new description.
 func (w *Writer) Refresh(name string) {
 	w.catalog.expire(name)
 	for _, t := range w.topics {
-		if slices.ContainsFunc(t.tables, func(table *table) bool { return table.name == name }) {
+		if t.tables[name] != nil {
 			t.refreshedAt = time.Time{}
 		}
 	}
