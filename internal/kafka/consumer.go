@@ -29,7 +29,7 @@ type Consumer struct {
 func NewConsumer(
 	cfg *Options, log zerolog.Logger, from map[string]map[int32]int64, opts ...kgo.Opt,
 ) (*Consumer, error) {
-	decompressor, err := NewDecompressor(cfg)
+	decompressor, err := NewDecompressor(cfg, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -38,13 +38,18 @@ func wholeBatchBytes(cfg *Options) int64 { return min(max(cfg.Memory/wholeDiviso
 // [ErrLargeBatch]. It is safe for concurrent use.
 type Decompressor struct {
 	codecs kgo.Decompressor
+	pool   kgo.PoolDecompressBytes
 	limit  int64
 	cfg    *Options
 }
 
-// NewDecompressor takes its buffers from the pools, if any is given.
-func NewDecompressor(cfg *Options, pools ...kgo.Pool) (*Decompressor, error) {
-	d := &Decompressor{cfg: cfg, limit: wholeBatchBytes(cfg)}
+// NewDecompressor takes its buffers from the pool, which may be nil.
+func NewDecompressor(cfg *Options, pool kgo.PoolDecompressBytes) (*Decompressor, error) {
+	d := &Decompressor{cfg: cfg, pool: pool, limit: wholeBatchBytes(cfg)}
+	var pools []kgo.Pool
+	if pool != nil {
+		pools = append(pools, pool)
+	}
 	// franz-go offers a size-limited decompressor only through a client. This client never connects.
 	bound := kgo.MaxDecompressBatchBytes(int(d.limit / growth))
 	client, err := kgo.NewClient(kgo.WithPools(pools...), bound, kgo.DisableClientMetrics())
@@ -70,7 +75,7 @@ func (d *Decompressor) Measure(
 	if codec == kgo.CodecZstd {
 		compressed, declared = narrowWindow(compressed, d.limit/growth)
 	}
-	plain, err = d.codecs.Decompress(compressed, codec)
+	plain, err = d.decompress(compressed, codec)
 	if err != nil &&
 		(declared > 0 || errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, kgo.ErrMaxDecompress)) {
 		err = ErrLargeBatch
@@ -83,6 +88,17 @@ func (d *Decompressor) Measure(
 		return nil, 0, ErrLargeBatch
 	}
 	return plain, overhead, nil
+}
+
+func (d *Decompressor) decompress(compressed []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+	if codec == kgo.CodecLz4 && d.pool != nil {
+		plain, ok := appendLZ4(d.pool.GetDecompressBytes(compressed, codec)[:0], compressed, int(d.limit/growth))
+		if ok {
+			return plain, nil
+		}
+		d.pool.PutDecompressBytes(plain)
+	}
+	return d.codecs.Decompress(compressed, codec)
 }
 
 // narrowWindow returns a copy of a zstd frame that declares a window of at most limit bytes, and the window that the

@@ -72,7 +72,7 @@ func TestALargeBatchIsRefusedWholeAndReadInPieces(t *testing.T) {
 			cfg, producer := &Options{Brokers: brokers, Memory: 128 << 20}, kafkatest.Client(t, brokers)
 			large := kafkatest.Batch(kafkatest.Codecs[s.codec], numberedRecords(s.count, s.size, s.headers))
 			small := kafkatest.Batch(kafkatest.Codecs[s.codec], numberedRecords(2, s.size, s.headers))
-			decompressor, err := NewDecompressor(cfg)
+			decompressor, err := NewDecompressor(cfg, nil)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -213,7 +213,7 @@ func FuzzPieces(f *testing.F) {
 // BenchmarkDecompress shows what measuring a batch adds to the client's own codecs.
 func BenchmarkDecompress(b *testing.B) {
 	batch := kafkatest.Batch(kafkatest.Codecs["lz4"], numberedRecords(2000, 500, 0))
-	bounded, err := NewDecompressor(&Options{})
+	bounded, err := NewDecompressor(&Options{}, nil)
 	if err != nil {
 		b.Fatal(err)
 	}

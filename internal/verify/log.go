@@ -96,7 +96,7 @@ func (l *partitionLog) fetch(ctx context.Context) error {
 // unpack visits as much of a fetch response as the limits allow to be decompressed.
 func (l *partitionLog) unpack(answer *kmsg.FetchResponseTopicPartition) (err error) {
 	if l.decompressor == nil {
-		if l.decompressor, err = kafka.NewDecompressor(l.job.Config.KafkaOptions()); err != nil {
+		if l.decompressor, err = kafka.NewDecompressor(l.job.Config.KafkaOptions(), nil); err != nil {
 			return err
 		}
 	}
