@@ -24,20 +24,18 @@ type dictionary struct {
 	seen   int
 	// pool is the most distinct values that the data may have for a dictionary to still save space.
 	pool float64
-	// slots is a hash table with linear probing, whose length is a power of two. A slot holds an index plus one, or 0
-	// if it is free.
-	slots []uint32
-	// keys and starts are used for byte values. A key holds the value's length, and either its bytes, if there are at
-	// most seven, or its hash. A start is the value's offset in values.Data.
-	keys   []uint64
-	starts []uint32
+	// slots and entries are hash tables with linear probing, whose length is a power of two. Numbers use slots, which
+	// hold an index plus one, or 0 if they are free. Byte values use entries.
+	slots   []uint32
+	entries []entry
 }
 
 // indexer looks values up in a dictionary. It keeps only scratch memory from one dictionary to the next.
 type indexer struct {
 	*dictionary
 	indices []uint32
-	batch   [batchValues]uint64
+	keys    [batchValues]uint64
+	offsets [2 * batchValues]uint32
 	touched uint64
 }
 
@@ -61,7 +59,6 @@ func (d *indexer) index(physical pq.Type, leaves []column.Leaf, growth float64, 
 	for i := range leaves {
 		for rest := leaves[i]; rest.Values() > 0; {
 			n, fits := min(rest.Values(), batchValues), true
-			d.reserve(n)
 			if len(rest.Lens) > 0 {
 				rest.Data, fits = d.addBytes(take(&rest.Lens, n), rest.Data, limit)
 			} else {
@@ -101,14 +98,14 @@ func (d *dictionary) repeatsEnough(last bool) bool {
 
 func (d *dictionary) reset() {
 	d.values.Reset()
-	d.seen, d.pool, d.slots, d.keys, d.starts = 0, 0, d.slots[:0], d.keys[:0], d.starts[:0]
+	d.seen, d.pool, d.slots, d.entries = 0, 0, d.slots[:0], d.entries[:0]
 }
 
 // width is the number of bits in an index. Some readers fail on 0.
 func (d *dictionary) width() int { return max(bits.Len(uint(d.values.Values()-1)), 1) }
 
 func (d *dictionary) size() int64 {
-	return d.values.Size() + int64(4*cap(d.slots)+8*cap(d.keys)+4*cap(d.starts))
+	return d.values.Size() + int64(4*cap(d.slots)+16*cap(d.entries))
 }
 
 // head returns the first eight bytes of the value data[:length] as a big-endian word, padded with zeros.

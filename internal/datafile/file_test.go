@@ -383,7 +383,7 @@ func TestARequiredColumnWithoutAValueIsAnError(t *testing.T) {
 	}
 }
 
-// Only 31 bits of a hash are kept, so among this many values some pairs have the same.
+// Only 32 bits of a hash are kept, so among this many values some pairs have the same.
 func TestValuesWithOneHashStayApart(t *testing.T) {
 	const count = 300_000
 	var leaf column.Leaf
@@ -391,7 +391,6 @@ func TestValuesWithOneHashStayApart(t *testing.T) {
 		leaf.Data, leaf.Lens = binary.LittleEndian.AppendUint64(leaf.Data, i), append(leaf.Lens, 8)
 	}
 	d := indexer{dictionary: &dictionary{}}
-	d.reserve(count)
 	for len(leaf.Lens) > 0 {
 		leaf.Data, _ = d.addBytes(take(&leaf.Lens, min(len(leaf.Lens), batchValues)), leaf.Data, math.MaxInt)
 	}

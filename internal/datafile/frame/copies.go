@@ -39,12 +39,19 @@ func (e *Encoder) findEnds(page []byte, taken, first, stride int) []sequence {
 // matches take no bits and little time to encode. records starts with the last word of the record before the first.
 func commonEnd(records []byte, stride int) int {
 	var all uint64
-	last, sum, count := binary.LittleEndian.Uint64(records), 0, 0
+	last, count := binary.LittleEndian.Uint64(records), 0
 	for at := stride; at+8 <= len(records); at += stride {
 		word := binary.LittleEndian.Uint64(records[at : at+8])
-		all, sum, count, last = all|(word^last), sum+sameEnd(word^last), count+1, word
+		all, count, last = all|(word^last), count+1, word
 	}
-	if length := sameEnd(all); sum-length*count <= count/8 {
+	// A sample shows whether longer matches are common. Its step is odd, since carries come at even intervals.
+	const step = 7
+	length, longer := sameEnd(all), 0
+	for at := stride; at+8 <= len(records); at += step * stride {
+		word, before := binary.LittleEndian.Uint64(records[at:]), binary.LittleEndian.Uint64(records[at-stride:])
+		longer += sameEnd(word^before) - length
+	}
+	if step*longer <= count/8 {
 		return length
 	}
 	return 0

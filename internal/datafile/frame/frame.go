@@ -42,6 +42,7 @@ type Encoder struct {
 
 	// latest maps the hash of a double's low bytes to the page offset at which the latest such double ends.
 	latest  [1 << 14]uint32
+	text    textCoder
 	huffman huff0.Scratch
 	tables  [3]table
 }
@@ -104,6 +105,13 @@ func (e *Encoder) block(page []byte, at int, hint Hint) {
 func (e *Encoder) appendLiterals(literals []byte) {
 	const raw, huffmanInFourStreams, longestSizes = 0, 2, 3 << 2
 	size := uint64(len(literals))<<4 | longestSizes
+	start := len(e.out)
+	if out, ok := e.text.appendCoded(append(e.out, 0, 0, 0, 0, 0), literals); ok {
+		var header [8]byte
+		copy(out[start:], appendLittle(header[:0], 5, uint64(len(out)-start-5)<<22|size|huffmanInFourStreams))
+		e.out = out
+		return
+	}
 	if len(literals) >= 256 {
 		e.huffman.Reuse, e.huffman.WantLogLess = huff0.ReusePolicyNone, 5
 		// An error means that Huffman coding would not save space.

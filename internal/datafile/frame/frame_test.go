@@ -109,3 +109,27 @@ func TestUsualValuesGetSmall(t *testing.T) {
 		}
 	}
 }
+
+// Alphabets are small or large, even or skewed, and some pages have a letter that the sample misses.
+func TestTextOfFewLettersIsHeld(t *testing.T) {
+	var e Encoder
+	coded := 0
+	for seed := range 400 {
+		random := rand.New(rand.NewPCG(uint64(seed), 3))
+		letters := random.Perm(pick(random, 70, 128, 128, 130))[:pick(random, 2, 3, 10, 17, 40, 64, 65)]
+		page, skew := make([]byte, minTextBytes+random.IntN(pick(random, 40, blockBytes))), pick(random, 1, 1, 1.5, 4)
+		for i := range page {
+			page[i] = byte(letters[int(math.Pow(random.Float64(), skew)*float64(len(letters)))])
+		}
+		if seed%5 == 0 {
+			page[pick(random, random.IntN(len(page)), len(page)/4+1)] = byte(random.Uint32())
+		}
+		check(t, &e, page, Hint{})
+		if _, ok := e.text.appendCoded(nil, page[:min(len(page), blockBytes)]); ok {
+			coded++
+		}
+	}
+	if coded < 200 || coded == 400 {
+		t.Errorf("%d pages of 400 were coded as text", coded)
+	}
+}
