@@ -86,7 +86,7 @@ func (a *app) printAudit(result *audit.Result) {
 	}
 }
 
-func (a *app) printTableAudit(table audit.Table) {
+func (a *app) printTableAudit(table *catalog.Audit) {
 	heading := counted(table.Omitted+len(table.Snapshots), "snapshot")
 	if table.Branch != "" {
 		heading += " on branch " + table.Branch

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/catalog/backend"
 	"github.com/icefence/icefence/internal/catalog/branch"
 	"github.com/icefence/icefence/internal/catalog/progress"
 	"github.com/icefence/icefence/internal/catalog/snapshot"
@@ -27,6 +28,8 @@ type AuditOptions struct {
 	// LastCommit is a commit of Group that is known to have landed, as from [control.KnownTable]. With it, the audit
 	// also notices a rollback of the whole metadata, such as a catalog's restored backup.
 	LastCommit control.TableCommit
+	// Limit lists only that many of the newest snapshots, unless it is 0. The others are still checked.
+	Limit int
 }
 
 // Audit is the history of one branch of a table, and what is wrong with it.
@@ -45,6 +48,8 @@ type Audit struct {
 	// Snapshots holds the current snapshot and the ancestors that are kept, oldest first.
 	Snapshots  []Snapshot  `json:"snapshots"`
 	Violations []Violation `json:"violations"`
+	// Omitted counts the oldest snapshots, which [AuditOptions.Limit] leaves out.
+	Omitted int `json:"omitted_snapshots"`
 }
 
 // Snapshot is one entry of a table's history.
@@ -132,12 +137,53 @@ const (
 // It reads the table's metadata, and the manifest list of each snapshot whose offsets are there.
 // A violation is part of the result, not an error.
 func (c *Catalog) Audit(ctx context.Context, name string, options AuditOptions) (*Audit, error) {
+	for attempt := 1; ; attempt++ {
+		loaded, err := c.backend.Load(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		audit, err := auditOf(ctx, loaded, options)
+		if err != nil || attempt == auditAttempts || !c.expiredSince(ctx, audit) {
+			return audit, err
+		}
+	}
+}
+
+const auditAttempts = 3
+
+// expiredSince reports whether a snapshot that an audit could not read has expired, and so may have lost its manifest
+// list only during the audit.
+func (c *Catalog) expiredSince(ctx context.Context, audit *Audit) bool {
+	unreadable := func(v Violation) bool { return v.Kind == Unreadable && v.SnapshotID != 0 }
+	first := slices.IndexFunc(audit.Violations, unreadable)
+	if first < 0 {
+		return false
+	}
+	current, err := c.backend.Load(ctx, audit.Table)
+	return err == nil && current.Metadata.SnapshotByID(audit.Violations[first].SnapshotID) == nil
+}
+
+// Groups lists the groups that have committed to a branch of a table, and reads no manifest list.
+func (c *Catalog) Groups(ctx context.Context, name, branch string) ([]string, error) {
 	loaded, err := c.backend.Load(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	writer := progress.Writer{Group: options.Group, BranchOf: func(string) string { return options.Branch }}
-	meta, err := writer.View(name, loaded.Metadata)
+	meta, err := AuditOptions{Branch: branch}.view(loaded)
+	if err != nil {
+		return nil, err
+	}
+	return progress.Groups(meta), nil
+}
+
+func (o AuditOptions) view(loaded backend.Table) (table.Metadata, error) {
+	writer := progress.Writer{Group: o.Group, BranchOf: func(string) string { return o.Branch }}
+	return writer.View(loaded.Name, loaded.Metadata)
+}
+
+func auditOf(ctx context.Context, loaded backend.Table, options AuditOptions) (*Audit, error) {
+	name := loaded.Name
+	meta, err := options.view(loaded)
 	if err != nil {
 		return nil, err
 	}
@@ -171,7 +217,11 @@ func (c *Catalog) Audit(ctx context.Context, name string, options AuditOptions) 
 		if err != nil {
 			return nil, fmt.Errorf("table %s: %w", name, err)
 		}
-		audit.Snapshots = append(audit.Snapshots, describeSnapshot(entry))
+		if options.Limit > 0 && len(history)-audit.Omitted > options.Limit {
+			audit.Omitted++
+		} else {
+			audit.Snapshots = append(audit.Snapshots, describeSnapshot(entry))
+		}
 		for _, c := range chains {
 			c.follow(entry)
 		}

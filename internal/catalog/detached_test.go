@@ -2,8 +2,10 @@ package catalog
 
 import (
 	"errors"
+	"net/http"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/apache/iceberg-go"
@@ -110,22 +112,76 @@ func TestAnotherEnginesDeletesAreTrackedInAWideTable(t *testing.T) {
 	l.expectIDs([]int64{0})
 }
 
+// rewriteList writes the head's manifest list again as another tool would, and returns its path.
+func (l *lake) rewriteList() string {
+	head := l.theirs().CurrentSnapshot()
+	manifests, path := get(head.Manifests(iceio.LocalFS{})), strings.TrimPrefix(head.ManifestList, "file://")
+	file := get(os.Create(path))
+	must(iceberg.WriteManifestList(2, file, head.SnapshotID, head.ParentSnapshotID, &head.SequenceNumber, 0, manifests))
+	must(file.Close())
+	return path
+}
+
 func TestAManifestListThatLacksTheOffsetsStopsNoCommit(t *testing.T) {
 	l := newLake(t, false)
 	l.create()
 	l.appendWide(0, 2)
-	head := l.theirs().CurrentSnapshot()
-	manifests, path := get(head.Manifests(iceio.LocalFS{})), strings.TrimPrefix(head.ManifestList, "file://")
+	l.rewriteList()
+	l.deleteByOther("2", 1)
+	l.expectRefusedReplay(0)
+	l.appendWide(2, 4)
+	l.expectIDs([]int64{0, 2, 3})
+	l.expectRefusedReplay(0)
+	expect(t, "violations", l.violations(), []ViolationKind{Unreadable})
+}
 
-	must(os.Remove(path))
+func TestARollbackToASnapshotThatLacksTheOffsetsCanBeReplayed(t *testing.T) {
+	l := newLake(t, false)
+	l.create()
+	first := l.appendWide(0, 2)
+	l.rewriteList()
+	l.appendWide(2, 4)
+	l.rollBack(first)
+	if head := l.head(); !head.RolledBack || head.Surviving != nil {
+		t.Fatalf("rolled back: %t, with the ledger %v", head.RolledBack, head.Surviving)
+	}
+	must(l.swap(l.head(), widen(replayFrom(0), widePartitions)))
+	l.expectIDs(nil)
+	expect(t, "rolled back", l.head().RolledBack, false)
+}
+
+func TestAnAuditTellsALostManifestListFromFailingStorage(t *testing.T) {
+	l := newLake(t, false)
+	l.create()
+	l.appendWide(0, 2)
+	list := strings.TrimPrefix(l.theirs().CurrentSnapshot().ManifestList, "file://")
+	l.appendWide(2, 4)
+	must(os.Truncate(list, 100))
+	expect(t, "violations with a damaged list", l.violations(), []ViolationKind{Unreadable})
+	must(os.Remove(list))
+	expect(t, "violations with no list", l.violations(), []ViolationKind{Unreadable})
+
+	must(os.Symlink(list, list))
 	if _, err := l.Audit(l.Context(), tableName, AuditOptions{}); err == nil || errors.Is(err, ledger.ErrUnreadable) {
 		t.Errorf("the audit of a table whose storage fails gives %v", err)
 	}
+	expect(t, "groups", get(l.Groups(l.Context(), tableName, "")), []string{testGroup})
+}
 
-	rewritten := get(os.Create(path))
-	must(iceberg.WriteManifestList(2, rewritten, head.SnapshotID, nil, &head.SequenceNumber, 0, manifests))
-	must(rewritten.Close())
+func TestAnExpiryDuringAnAuditIsNoViolation(t *testing.T) {
+	l := newLake(t, true)
+	l.create()
+	first := l.appendWide(0, 2)
+	list := strings.TrimPrefix(l.theirs().CurrentSnapshot().ManifestList, "file://")
 	l.appendWide(2, 4)
-	l.expectIDs(span(0, 4))
-	expect(t, "violations", l.violations(), []ViolationKind{Unreadable})
+	var loads atomic.Int64
+	l.behind(func(_ http.ResponseWriter, r *http.Request) bool {
+		if strings.Contains(r.URL.Path, "/tables/") && loads.Add(1) == 2 {
+			l.expire(first)
+		}
+		return true
+	})
+	// To the audit, this looks like an expiry and a deletion just after its first load.
+	must(os.Remove(list))
+	expect(t, "violations", l.violations(), nil)
 }

@@ -2,7 +2,6 @@
 package audit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,23 +24,17 @@ const kafkaTimeout = 5 * time.Second
 
 // Result holds the audits that could be made.
 type Result struct {
-	Tables   []Table          `json:"tables"`
+	Tables   []*catalog.Audit          `json:"tables"`
 	Archives []*archive.Audit `json:"archives,omitempty"`
 	// NoCommits is set if the catalog was searched, and none of its tables has commits to check.
 	NoCommits bool `json:"-"`
-}
-
-// Table is a table's audit, from which the oldest snapshots may be left out. The omitted snapshots were checked too.
-type Table struct {
-	*catalog.Audit
-	Omitted int `json:"omitted_snapshots"`
 }
 
 // Run audits the selection, and lists the newest limit snapshots of each table, or all of them if limit is 0. It
 // continues after a table or archive that cannot be read. The error names each table or archive that cannot be read or
 // has violations. The result is nil only if the catalog cannot be opened.
 func Run(ctx context.Context, cfg *config.Config, log zerolog.Logger, limit int) (result *Result, failure error) {
-	result = &Result{Tables: []Table{}}
+	result = &Result{Tables: []*catalog.Audit{}}
 	// An empty selection means every table, but a selection of archives alone means none.
 	onlyArchives := len(archiveURLs(cfg)) > 0 && len(cfg.Selection.Tables) == 0 && !cfg.Selection.MoreTables
 	if cfg.HasCatalog() && !onlyArchives {
@@ -70,9 +63,15 @@ func violations(kind, name string, count int) error {
 
 // Groups lists the groups that have committed to the selected tables.
 func Groups(ctx context.Context, lake *catalog.Catalog, cfg *config.Config) (groups []string, err error) {
-	audits, err := tables(ctx, lake, cfg, nil, 1)
-	for _, audit := range audits {
-		groups = append(groups, audit.Groups...)
+	names, err := tableNames(ctx, lake, cfg)
+	for _, name := range names {
+		found, failure := lake.Groups(ctx, name, cfg.BranchOf(name))
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		if !errors.Is(failure, catalog.ErrNoTable) || slices.Contains(cfg.Selection.Tables, name) {
+			groups, err = append(groups, found...), errors.Join(err, failure)
+		}
 	}
 	slices.Sort(groups)
 	return slices.Compact(groups), err
@@ -104,11 +103,13 @@ func lastCommits(ctx context.Context, cfg *config.Config, log zerolog.Logger) ma
 
 func tables(
 	ctx context.Context, lake *catalog.Catalog, cfg *config.Config, last map[string]control.TableCommit, limit int,
-) ([]Table, error) {
-	audits, named := []Table{}, cfg.Selection.Tables
+) ([]*catalog.Audit, error) {
+	audits, named := []*catalog.Audit{}, cfg.Selection.Tables
 	names, failure := tableNames(ctx, lake, cfg)
 	for _, name := range names {
-		options := catalog.AuditOptions{Group: cfg.Group, Branch: cfg.BranchOf(name), LastCommit: last[name]}
+		options := catalog.AuditOptions{
+			Group: cfg.Group, Branch: cfg.BranchOf(name), LastCommit: last[name], Limit: limit,
+		}
 		audit, err := lake.Audit(ctx, name, options)
 		switch {
 		case ctx.Err() != nil:
@@ -117,9 +118,7 @@ func tables(
 		case err != nil:
 			failure = errors.Join(failure, err)
 		case len(named) > 0 || len(audit.Groups) > 0:
-			omitted := max(0, len(audit.Snapshots)-cmp.Or(limit, len(audit.Snapshots)))
-			audit.Snapshots = audit.Snapshots[omitted:]
-			audits = append(audits, Table{audit, omitted})
+			audits = append(audits, audit)
 		}
 	}
 	return audits, failure

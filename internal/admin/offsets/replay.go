@@ -143,8 +143,8 @@ func (s *State) survivingLedger(topic *Topic, tables []string) (control.Offsets,
 			continue
 		}
 		if head.Surviving == nil {
-			return nil, fmt.Errorf("no commit of this group is left in the history of table %s; use --from earliest",
-				table)
+			return nil, fmt.Errorf("no readable commit of this group is left in the history of table %s; "+
+				"use --from earliest", table)
 		}
 		lost, left := head.State.Topics[topic.Name], head.Surviving.Topics[topic.Name]
 		if head.Restored {

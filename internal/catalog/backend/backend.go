@@ -135,8 +135,8 @@ func (c *Catalog) Load(ctx context.Context, name string) (Table, error) {
 	})
 }
 
-// LoadHeads is a cheaper [Catalog.Load] that may leave out all snapshots but those of the branches and tags, and the one
-// with the id also, which may be 0. Its result has no location, so that a commit which writes metadata loads the rest.
+// LoadHeads is a cheaper [Catalog.Load] that may leave out all snapshots but those of the refs, and the one with
+// the id also, which may be 0. Its result has no location, so that a commit which writes metadata loads the rest.
 func (c *Catalog) LoadHeads(ctx context.Context, name string, also int64) (Table, error) {
 	return c.call(ctx, "load", name, func(ctx context.Context, id table.Identifier) (Table, error) {
 		return c.loadHeads(ctx, id, also)

@@ -2,6 +2,7 @@ package deletes
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 
@@ -64,7 +65,7 @@ func findOwn(files iceio.IO, meta table.Metadata, group string, position progres
 	if err != nil || position.Last.Number == 0 || meta.CurrentSnapshot() == nil {
 		return erasure.Record{}, err
 	}
-	w := walk{files: files, record: record, previous: at, state: position.State}
+	w := walk{files: files, record: record, previous: at, state: position.State, latest: position.State}
 	var events []event
 	for s := range progress.Ancestry(meta, meta.CurrentSnapshot()) {
 		next := event{Snapshot: s}
@@ -104,6 +105,8 @@ type walk struct {
 	// Few tables have deletes, so such a snapshot is read only once its offsets are needed.
 	state   ledger.State
 	briefOf *table.Snapshot
+	// latest is the state of the group's last commit, which stands in for offsets that are lost.
+	latest ledger.State
 	// err is the first error of such a read.
 	err error
 	// open is set while the record's last unread entry ends at the previous snapshot.
@@ -115,6 +118,10 @@ func (w *walk) setState(e event) { w.state, w.briefOf = e.commit.State, e.Snapsh
 func (w *walk) read(s *table.Snapshot) (commit progress.Commit) {
 	if w.err == nil {
 		commit, w.err = progress.CommitOf(w.files, s)
+	}
+	if errors.Is(w.err, progress.ErrEntriesLost) {
+		// The table must go on. A later ledger is above all the rows that are left, so no delete of them is forgotten.
+		commit.State, w.err = w.latest, nil
 	}
 	return commit
 }

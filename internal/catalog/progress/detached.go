@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"slices"
 	"strconv"
@@ -64,21 +65,42 @@ func IsDetached(s *table.Snapshot) bool {
 		slices.Contains(requires, control.FeatureDetached)
 }
 
-// CommitOf reads one of our snapshots whole. An error wraps [ledger.ErrUnreadable], unless it is the storage's.
+// ErrEntriesLost says that a snapshot's detached entries are gone for good, or damaged. Its summary can still be read.
+var ErrEntriesLost = errors.New("the commit's offsets are lost")
+
+// CommitOf reads one of our snapshots whole. An error wraps [ledger.ErrUnreadable], unless the storage has failed.
+// With [ErrEntriesLost], the commit is that of [BriefCommitOf].
 func CommitOf(files iceio.IO, s *table.Snapshot) (Commit, error) {
 	brief, err := BriefCommitOf(s)
 	if err != nil || !IsDetached(s) {
 		return brief, err
 	}
-	header, err := snapshot.Header(files, s)
-	if err != nil {
-		return Commit{}, err
+	list, err := readFile(files, s.ManifestList)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Commit{}, fmt.Errorf("read the manifest list of snapshot %d: %w", s.SnapshotID, err)
 	}
-	commit, err := parseDetached(s.Summary.Properties, header)
+	var header map[string][]byte
+	if err == nil {
+		header, err = snapshot.Header(list)
+	}
+	var commit Commit
+	if err == nil {
+		commit, err = parseDetached(s.Summary.Properties, header)
+	}
 	if err != nil {
-		return Commit{}, fmt.Errorf("%w: the manifest list of snapshot %d: %w", ledger.ErrUnreadable, s.SnapshotID, err)
+		return brief, fmt.Errorf("%w: %w: the manifest list of snapshot %d: %w",
+			ledger.ErrUnreadable, ErrEntriesLost, s.SnapshotID, err)
 	}
 	return commit, nil
+}
+
+func readFile(files iceio.IO, location string) ([]byte, error) {
+	file, err := files.Open(location)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return io.ReadAll(file)
 }
 
 func parseDetached(summary map[string]string, header map[string][]byte) (Commit, error) {
@@ -116,7 +138,7 @@ func unpack(header map[string][]byte) (entries map[string]string, _ error) {
 		packed = append(packed, header[keyPart+strconv.Itoa(i)]...)
 	}
 	if len(packed) == 0 {
-		return nil, errors.New("it lacks the commit's offsets, as it would if a tool had rewritten it")
+		return nil, errors.New("its header lacks them, as it would if a tool had rewritten it")
 	}
 	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(packed)))
 	if err != nil {

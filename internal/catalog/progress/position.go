@@ -128,6 +128,11 @@ func findOwn(meta table.Metadata, group string, read commitReader) (Position, er
 			continue
 		}
 		commit, err := read(snapshot)
+		if errors.Is(err, ErrEntriesLost) && commit.Number < position.Last.Number {
+			// The table must still load, or no replay could mend it.
+			position.RolledBack = true
+			return position, nil
+		}
 		if err != nil {
 			return Position{}, err
 		}

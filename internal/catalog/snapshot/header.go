@@ -1,13 +1,11 @@
 package snapshot
 
 import (
+	"bytes"
 	"encoding/binary"
-	"fmt"
 	"maps"
 	"slices"
 
-	iceio "github.com/apache/iceberg-go/io"
-	"github.com/apache/iceberg-go/table"
 	"github.com/twmb/avro/ocf"
 )
 
@@ -28,16 +26,11 @@ func withHeader(file []byte, entries map[string]string) []byte {
 	return append(out, file[len(avroMagic)+size:]...)
 }
 
-// Header reads the header of a snapshot's manifest list.
-func Header(files iceio.IO, of *table.Snapshot) (map[string][]byte, error) {
-	file, err := files.Open(of.ManifestList)
+// Header returns the header of a manifest list.
+func Header(list []byte) (map[string][]byte, error) {
+	reader, err := ocf.NewReader(bytes.NewReader(list))
 	if err != nil {
-		return nil, fmt.Errorf("read the manifest list of snapshot %d: %w", of.SnapshotID, err)
+		return nil, err
 	}
-	defer func() { _ = file.Close() }()
-	list, err := ocf.NewReader(file)
-	if err != nil {
-		return nil, fmt.Errorf("read the manifest list of snapshot %d: %w", of.SnapshotID, err)
-	}
-	return list.Metadata(), list.Close()
+	return reader.Metadata(), reader.Close()
 }
