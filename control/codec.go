@@ -11,6 +11,10 @@ import (
 
 const version = 1
 
+// MaxEventBytes is the most that an event may take, with the overhead of its Kafka batch. It leaves room for a report
+// on many thousands of partitions. Long lists of files are in no event.
+const MaxEventBytes = 8 << 20
+
 // ErrUnknownType is returned by [Decode] for a well-formed event of a type that this release does not have.
 var ErrUnknownType = errors.New("unknown event type")
 

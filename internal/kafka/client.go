@@ -123,9 +123,10 @@ func Explain(cfg *Options, err error) error {
 		kerr.UnsupportedForMessageFormat: "upgrade the topic's message format, which has no transactions",
 		kerr.InvalidTransactionTimeout:   "raise the broker's transaction.max.timeout.ms to at least 10000",
 		kerr.OffsetMetadataTooLarge:      "raise the broker's offset.metadata.max.bytes to at least 256",
-		kerr.MessageTooLarge:             "raise max.message.bytes of the topic " + topic,
 		kerr.InvalidRecord:               "set cleanup.policy=delete on the topic " + topic,
 		kerr.PolicyViolation:             "create the topic " + topic + " yourself, with one partition",
+		kerr.MessageTooLarge: "raise max.message.bytes of the topic " + topic + " to 8388608; " +
+			"if it has that, add workers, so that each reports fewer partitions and tables",
 		kerr.InvalidSessionTimeout: "set `kafka.session-timeout` within " +
 			"the broker's group.min.session.timeout.ms and group.max.session.timeout.ms",
 		kerr.InconsistentGroupProtocol: "stop the other program that uses the group " +

@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/icefence/icefence/control"
 )
 
 const (
@@ -23,7 +25,7 @@ const (
 var controlSettings = map[string]*string{
 	"cleanup.policy":    new("delete"),
 	"retention.ms":      new(fmt.Sprint(controlRetention.Milliseconds())),
-	"max.message.bytes": new(fmt.Sprint(maxEventBytes)),
+	"max.message.bytes": new(fmt.Sprint(control.MaxEventBytes)),
 }
 
 // creator is kadm's CreateTopics, or its ValidateCreateTopics.
@@ -111,9 +113,9 @@ func CheckControlLimit(ctx context.Context, client *kgo.Client, cfg *Options) er
 	topic, _ := described.On(cfg.ControlTopic, nil)
 	for _, setting := range topic.Configs {
 		limit, err := strconv.Atoi(setting.MaybeValue())
-		if setting.Key == "max.message.bytes" && err == nil && limit < maxEventBytes {
+		if setting.Key == "max.message.bytes" && err == nil && limit < control.MaxEventBytes {
 			return fmt.Errorf("its max.message.bytes is %d, which the events of a large group may pass; "+
-				"raise it to %d with kafka-configs", limit, maxEventBytes)
+				"raise it to %d with kafka-configs", limit, control.MaxEventBytes)
 		}
 	}
 	return nil

@@ -15,9 +15,6 @@ import (
 	"github.com/icefence/icefence/internal/protocol/metadata"
 )
 
-// maxEventBytes leaves room for a report on many thousands of partitions. Long file lists never travel here.
-const maxEventBytes = 8 << 20
-
 // ErrNoControlTopic says that no coordinator has created the control topic yet.
 var ErrNoControlTopic = errors.New(
 	"it does not exist; start a coordinator, which creates it, or check `group` and `control-topic`")
@@ -80,7 +77,7 @@ func ControlProducer(cfg *Options) []kgo.Opt {
 		kgo.DefaultProduceTopic(cfg.ControlTopic),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerLinger(0),
-		kgo.ProducerBatchMaxBytes(maxEventBytes),
+		kgo.ProducerBatchMaxBytes(control.MaxEventBytes),
 	}
 }
 

@@ -93,7 +93,7 @@ type Table struct {
 	Pending int `json:"pending"`
 	// Commits holds this term's latest commits, newest first.
 	Commits []Commit `json:"commits,omitempty"`
-	// History is as of the table's last load.
+	// History is as of the table's last load, plus the commit that followed it.
 	History History `json:"history,omitzero"`
 	// Keyed is nil unless the table is keyed.
 	Keyed *Keyed `json:"keyed,omitempty"`
@@ -104,9 +104,17 @@ type Table struct {
 
 // History says how far back a table can be read. Since is the time of its branch's oldest snapshot.
 type History struct {
-	Since         time.Time `json:"since"`
+	Since         time.Time `json:"since,omitzero"`
 	Snapshots     int       `json:"snapshots"`
 	MetadataBytes int64     `json:"metadata_bytes"`
+}
+
+// Add counts a new snapshot.
+func (h *History) Add(at time.Time) {
+	h.Snapshots++
+	if h.Since.IsZero() {
+		h.Since = at
+	}
 }
 
 // Keyed is what only a keyed table has. Its counts are those of this term.

@@ -111,11 +111,10 @@ func (d Destination) Head(ctx context.Context, name string) (ledger.Head, error)
 	return head, nil
 }
 
-func historyOf(view table.Metadata, size int64) (history status.History) {
+func historyOf(view table.Metadata, size int64) status.History {
+	history := status.History{MetadataBytes: size}
 	for s := range progress.Ancestry(view, view.CurrentSnapshot()) {
-		history = status.History{
-			Since: time.UnixMilli(s.TimestampMs).UTC(), Snapshots: history.Snapshots + 1, MetadataBytes: size,
-		}
+		history.Since, history.Snapshots = time.UnixMilli(s.TimestampMs).UTC(), history.Snapshots+1
 	}
 	return history
 }
@@ -197,10 +196,16 @@ func (d Destination) Swap(ctx context.Context, name string, head ledger.Head, ch
 	return err
 }
 
-// summaryOf detaches no entries during a rolling upgrade. A table that has begun to detach them goes on, since a new
+// summaryOf detaches no entries during a rolling upgrade. A group that has begun to detach them goes on, since a new
 // leader or a stand-in may know of no worker.
 func summaryOf(commit progress.Commit, change ledger.Change, view table.Metadata) (summary, header map[string]string) {
-	if change.MayDetach || progress.IsDetached(view.CurrentSnapshot()) {
+	head := view.CurrentSnapshot()
+	begun := progress.IsDetached(head)
+	if begun {
+		by, _ := progress.GroupOf(head)
+		begun = by == commit.Group
+	}
+	if change.MayDetach || begun {
 		return commit.Detached()
 	}
 	return commit.Summary(), nil

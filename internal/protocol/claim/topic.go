@@ -65,6 +65,7 @@ type partition struct {
 	position control.Position
 	latestMs int64
 	hold     hold
+	skips    skips
 	// open is the open archive object, or nil. cutBelow is the offset that a pending cut request names, or 0.
 	open     *object
 	cutBelow int64
@@ -152,7 +153,9 @@ func (c *Core) onResume(topic *topic, event *control.Resume) {
 		if p := topic.partitions[id]; answered[id] && !p.started {
 			p.started, p.from, p.next, p.latestMs = true, offset, offset, 0
 			p.position = event.Positions[id]
-			c.emit(Start{Topic: topic.name, Partition: id, Ledgers: ledgersOf(event, id)})
+			ledgers := ledgersOf(event, id)
+			p.skips = skipsOf(ledgers)
+			c.emit(Start{Topic: topic.name, Partition: id, Ledgers: ledgers})
 			c.log(StartsPartition, "topic", topic.name, "partition", id, "offset", offset)
 		}
 	}
@@ -227,7 +230,8 @@ func (c *Core) onConsumed(in Consumed) {
 // updateReading starts and stops the reading of each partition, to match what is wanted of it now.
 func (c *Core) updateReading(topic *topic) {
 	open := !c.stopping() && !topic.hold.active(c.now) && !c.backlogged(topic)
-	wanted := func(p *partition) bool { return open && p.started && !p.hold.active(c.now) }
+	topic.admitSkipping()
+	wanted := func(p *partition) bool { return open && p.started && !p.skips.queued && !p.hold.active(c.now) }
 	if !order.Any(topic.partitions, func(p *partition) bool { return wanted(p) != p.reading }) {
 		return
 	}

@@ -2,11 +2,13 @@ package claim
 
 import (
 	"errors"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/icefence/icefence/control"
+	"github.com/icefence/icefence/internal/protocol/order"
 )
 
 // readingWide is a core that reads many partitions of topic "t".
@@ -56,5 +58,37 @@ func TestTheProblemIsThatOfTheLowestStoppedPartition(t *testing.T) {
 	}
 	if problem := c.Status().Problems[0]; !problem.Stop || !strings.HasPrefix(problem.Message, "partition 40 ") {
 		t.Fatalf("got %+v", problem)
+	}
+}
+
+func TestAReportAfterAReplayAmongManyTablesFitsAnEvent(t *testing.T) {
+	const partitions, tables, ledger = 500, 800, 1_000_000_000_000_000
+	c, ahead := reading(), control.Offsets{}
+	resume := &control.Resume{Topic: "t", Reach: control.Offsets{}, Ledgers: map[string]control.Offsets{}}
+	var files []control.TableFiles
+	for id := range int32(partitions) {
+		resume.Reach[id+1], ahead[id+1] = 0, ledger
+	}
+	for i := range tables {
+		resume.Ledgers[strconv.Itoa(i)], files = ahead, append(files, control.TableFiles{Starts: ahead})
+	}
+	c.Step(time.Unix(1, 0), Assigned{Partitions: Partitions{"t": order.Keys(ahead)}})
+	resume.Answers = control.Sender{Worker: "w", Sequence: c.sequence}
+
+	reported := 0
+	for reads := stepFor[Read](c, Received{Event: resume}); len(reads) > 0; {
+		for id := range reads[0].From {
+			c.Step(time.Unix(1, 0), Consumed{Topic: "t", Partition: id, Next: ledger + 1})
+		}
+		reads = stepFor[Read](c, roundStarted("r"))
+		flushed := Flushed{Topic: "t", ID: c.topics["t"].flushes[0].id, Tables: files}
+		report := stepFor[Send](c, flushed)[0].Event.(*control.Report)
+		if size := len(control.Encode(report)); size > control.MaxEventBytes {
+			t.Fatalf("a report has %d bytes", size)
+		}
+		reported += len(report.Tables[0].Starts)
+	}
+	if reported != partitions {
+		t.Errorf("%d partitions were read", reported)
 	}
 }

@@ -131,10 +131,11 @@ func (g *Group) Workers(features ...string) (live []string) {
 	return live
 }
 
-// AllWorkersHave reports whether there are live workers, and each has announced the feature.
+// AllWorkersHave reports whether there are workers, and each has announced the feature. A silent worker counts until
+// others have its partitions.
 func (g *Group) AllWorkersHave(feature string) bool {
-	able := len(g.Workers(feature))
-	return able > 0 && able == len(g.Workers())
+	lacks := func(m *member) bool { return !slices.Contains(m.features, feature) }
+	return len(g.members) > 0 && !order.Any(g.members, lacks)
 }
 
 // Members describes the live workers, with the partitions that each has lately answered for.

@@ -12,6 +12,9 @@ import (
 // This file keeps the list of known tables: what the group must remember of each table outside the table. Each leader
 // writes the list and its changes to the control topic, and its successor reads them there.
 
+// A list stays in one event for as long as the control topic takes that, since the previous release reads no parts.
+const maxListBytes, listPartBytes = control.MaxEventBytes - 4<<10, 1 << 20
+
 // knownList is what the term has written of the list, and what it has yet to write.
 type knownList struct {
 	// rewrite asks for the whole list. tables and topics hold the entries that have changed since it was last written.
@@ -128,9 +131,11 @@ func (o *outbox) addKnownTables() {
 	outgrown := t.control.position-t.control.knownAt+int64(list.amended) >= int64(list.entries)
 	switch {
 	case list.rewrite || outgrown || (list.changed() && !t.mayAmend()):
-		o.add(t.wholeList())
+		whole := t.wholeList()
+		o.events = append(o.events, t.inParts(whole, &whole.Tables)...)
 	case list.changed():
-		o.add(t.listChanges())
+		changes := t.listChanges()
+		o.events = append(o.events, t.inParts(changes, &changes.Tables)...)
 	default:
 		return
 	}
@@ -138,13 +143,30 @@ func (o *outbox) addKnownTables() {
 }
 
 // mayAmend reports whether the list is long, and a successor would read its changes. The previous release skips them.
-// Coordinators that stand by say nothing of their release, but they are upgraded before the workers, or with them.
 func (t *term) mayAmend() bool {
-	if t.known.entries <= t.cfg.ShortList || t.cfg.StandIn || t.stopping() {
-		return false
+	return t.known.entries > t.cfg.ShortList && !t.cfg.StandIn && !t.stopping() &&
+		t.upgradedTo(control.FeatureKnownChanges)
+}
+
+// inParts returns the event, with changes after it that take over its tables if those are too large for one event. All
+// go into one transaction, so a reader sees all of them or none.
+func (t *term) inParts(event control.Event, tables *[]control.KnownTable) []control.Event {
+	parts := []control.Event{event}
+	if len(control.Encode(event)) <= maxListBytes {
+		return parts
 	}
-	able := len(t.health.Workers(control.FeatureKnownChanges))
-	return able > 0 && able == len(t.health.Workers())
+	var last *control.KnownChanges
+	size := 0
+	for _, table := range *tables {
+		bytes := len(control.Encode(&control.KnownChanges{Tables: []control.KnownTable{table}}))
+		if last == nil || size+bytes > listPartBytes {
+			last, size = &control.KnownChanges{Tenure: t.author()}, 0
+			parts = append(parts, last)
+		}
+		last.Tables, size = append(last.Tables, table), size+bytes
+	}
+	*tables = []control.KnownTable{}
+	return parts
 }
 
 func (t *term) wholeList() *control.KnownTables {

@@ -222,3 +222,29 @@ func TestIdleTablesAddNothingToTheControlTopic(t *testing.T) {
 		}
 	}
 }
+
+func TestAListThatOutgrowsAnEventReachesTheSuccessorInParts(t *testing.T) {
+	w := newWorld(t, 10, true)
+	missed, term := control.Offsets{}, w.core.term
+	for partition := range int32(40_000) {
+		missed[partition] = 1 << 60
+	}
+	for _, d := range term.destinations {
+		d.absences["former"] = control.Absence{Since: missed}
+	}
+	term.known.rewrite = true
+	term.outbox.addKnownTables()
+
+	successor := newTerm(w.core)
+	for _, event := range term.outbox.events {
+		if size := len(control.Encode(event)); size > maxListBytes {
+			t.Fatalf("an event has %d bytes", size)
+		}
+		successor.recall(0, event)
+	}
+	for _, name := range w.tables {
+		if d := successor.destination(name); d.uuid != name || len(d.absences["former"].Since) != len(missed) {
+			t.Errorf("the successor knows table %s as %q, with %d absences", name, d.uuid, len(d.absences))
+		}
+	}
+}

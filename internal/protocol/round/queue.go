@@ -138,7 +138,7 @@ func (d *destination) tryCommit(p priority) bool {
 func (d *destination) swap(c *commit) {
 	t := d.term
 	c.change.Round, c.change.Coordinator, c.change.State.Epoch = t.rounds.id(), t.cfg.Name, t.epoch
-	c.change.MayDetach = t.health.AllWorkersHave(control.FeatureDetached)
+	c.change.MayDetach = t.upgradedTo(control.FeatureDetached)
 	d.sent = c
 	d.call(Swap{Table: d.name, Head: d.head, Change: c.change})
 }
@@ -183,6 +183,7 @@ func (d *destination) onCommitted(c *commit) {
 	d.head.State, d.head.RolledBack, d.head.Restored = c.change.State, false, false
 	if d.kind.hasSnapshots() {
 		d.head.Number++
+		d.head.History.Add(d.term.now)
 	}
 	d.noteLastCommit()
 	d.reindex()

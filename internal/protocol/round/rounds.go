@@ -47,6 +47,8 @@ type rounds struct {
 	firstBy time.Time
 	// collected is set once a round has heard from the workers, or has stopped waiting for them.
 	collected bool
+	// heardAll is set if the last such round had an answer for every partition.
+	heardAll bool
 	// awaited holds the topics that a command waits for. It learns from their reports whether they have a worker.
 	awaited map[string]bool
 
@@ -170,7 +172,7 @@ func (rs *rounds) decide(r *round) {
 		}
 	}
 	event.Requires = slices.Compact(slices.Sorted(slices.Values(event.Requires)))
-	rs.waitingBytes, r.stage, rs.collected = 0, deciding, true
+	rs.waitingBytes, r.stage, rs.collected, rs.heardAll = 0, deciding, true, len(r.silent) == 0
 	if len(event.Reports) > 0 {
 		t.outbox.add(event)
 	}

@@ -109,6 +109,16 @@ func (t *term) author() control.Tenure {
 	return control.Tenure{Epoch: t.epoch, Coordinator: t.cfg.Name}
 }
 
+// upgradedTo reports whether the term may write what only a release with the feature reads. A new term has not heard
+// every worker yet, so it first waits for a round that all have answered, or for as long as that can take.
+//
+// A coordinator that stands by says nothing, and is known only by the worker in its process, if it has one. So the
+// previous release must also lose and repeat no record if it meets what is written.
+func (t *term) upgradedTo(feature string) bool {
+	waited := t.phase == serving && t.now.Sub(t.servingSince) > max(t.cfg.Interval+t.cfg.RoundTimeout, SilenceTimeout)
+	return (t.rounds.heardAll || waited) && t.health.AllWorkersHave(feature)
+}
+
 func (t *term) fail(cause error) {
 	if t.failure == nil {
 		t.failure = cause

@@ -83,6 +83,8 @@ type table struct {
 	schema
 	// retypedIn is the epoch in which the last retype began.
 	retypedIn int64
+	// mayDetach is set once a commit has been allowed a form that the previous release cannot read.
+	mayDetach bool
 }
 
 type snapshot struct {
@@ -242,6 +244,7 @@ func (c *catalog) swap(t *table, head ledger.Head, change ledger.Change) error {
 		c.reached["a swap loses its race"]++
 		return errConflict
 	}
+	t.mayDetach = t.mayDetach || change.MayDetach
 	if err := c.checkFiltered(t, change); err != nil {
 		return err
 	}

@@ -136,3 +136,27 @@ func TestThePreviousReleaseFindsTheWholeList(t *testing.T) {
 		equal(t, "listed", lists(eventsSince[*control.KnownTables](s, since)[0].Tables, name), true)
 	})
 }
+
+func TestANewLeaderDetachesNothingWhileAnOlderWorkerMayBeThere(t *testing.T) {
+	s, _, older := running(t, func(s *setup) { s.releasedWorkers = true })
+	s.releasedWorkers = false
+	s.startWorker()
+	s.run(20 * time.Second)
+	for _, takeover := range []bool{true, false} {
+		rows := len(s.table("a").current().rows)
+		older.freeze()
+		if takeover {
+			s.takeOver()
+		}
+		s.fill(1)
+		s.await("the newer worker's row", 5*time.Second, func() bool { return len(s.table("a").current().rows) > rows })
+		equal(t, "detached while the older worker is silent", s.table("a").mayDetach, false)
+		older.thaw()
+		s.catchUp()
+	}
+	older.crash()
+	s.run(time.Minute)
+	s.fill(1)
+	s.catchUp()
+	equal(t, "detached once it has gone", s.table("a").mayDetach, true)
+}
