@@ -140,6 +140,8 @@ func TestThePageAndHealthFollowAGroupThroughItsFaults(t *testing.T) {
 	tab.AwaitText("#figures", "Epoch 2")
 	tab.AwaitText("#topics", g.Topic)
 	tab.AwaitText("#tables", g.Table.Name, g.Table.Name+"_dead_letters")
+	tab.Await("the length of a table's history",
+		`/^\d/.test(document.querySelector("#tables tbody tr").cells[5].textContent)`)
 	tab.AwaitText("#workers", fmt.Sprintf("-%d-", worker.PID()), "differ")
 	tab.AwaitText("#record-errors", "wrong_type")
 	tab.AwaitText("#history", fmt.Sprintf("-%d-", zombie.PID()), "fenced", "became the leader", markup)

@@ -86,7 +86,10 @@ func TestHealthFollowsWhetherRecordsLand(t *testing.T) {
 		`icefence_workers_with_other_settings{group="g"} 1`)
 	worker.await("metrics", 200, `icefence_worker_records_read_total{group="g"} 5`)
 	g.wantText(g.cli(0, "status", "--exit-code"), "Group g is healthy", "with epoch 1", "db.t",
-		"DIFFER", "became the leader")
+		"DIFFER", "became the leader", "HISTORY")
+	if history := g.status().Tables[0].History; history.Snapshots == 0 || time.Since(history.Since) > time.Hour {
+		t.Errorf("the table's history is %+v", history)
+	}
 
 	worker.stop()
 	g.produce(1, numbered(5, 8)...)
@@ -212,4 +215,14 @@ func TestAnyProducerCanPause(t *testing.T) {
 	g.produceTo("icefence-g-control", 0, `{"type":"unpause"}`)
 	g.awaitCommitted(map[int32]int64{0: 3})
 	g.wantNumbers("db.t", span(0, 3))
+}
+
+func TestStatusShowsHowFarBackATablesHistoryReaches(t *testing.T) {
+	now := time.Unix(1_800_000_000, 0)
+	rows := tableRows(status.Group{At: now, Tables: []status.Table{
+		{Name: "db.t", History: status.History{Since: now.Add(-25 * time.Minute)}}, {Name: "db.empty"},
+	}}, false)
+	if got := fmt.Sprint(rows); got != "[[db.t - - - - - 25m0s] [db.empty - - - - - -]]" {
+		t.Errorf("the rows are %s", got)
+	}
 }

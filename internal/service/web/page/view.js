@@ -74,7 +74,7 @@ export function show(state) {
     "tables",
     unknown || "Nothing has been committed yet.",
     group.omitted.tables,
-    ["Table", "#Last commit", "#Files", "#Size", "#Pending reports", "Rows in recent commits"],
+    ["Table", "#Last commit", "#Files", "#Size", "#Pending reports", "#History", "Rows in recent commits"],
     group.tables.map((one) => tableRow(one, age)),
   );
   optionalSection(
@@ -204,7 +204,7 @@ function stateOf(topic, group) {
   return tag("good", topic.lag || topic.recent_records ? "running" : "idle");
 }
 
-function tableRow({ name, pending, commits = [] }, age) {
+function tableRow({ name, pending, history, commits = [] }, age) {
   const chips = commits.map((commit) =>
     Object.assign(element("span", "", count(commit.rows)), {
       title:
@@ -217,6 +217,7 @@ function tableRow({ name, pending, commits = [] }, age) {
     name,
     ...(last ? [`${age(last.at)} ago`, count(last.files), size(last.bytes)] : [none, none, none]),
     count(pending),
+    age(history?.since),
     element("div", "commits", chips),
   ];
 }
