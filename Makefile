@@ -54,11 +54,26 @@ sim: ## Run 10,000 seeds of the simulator, and show that it fails with each guar
 sim-long: ## Run a million seeds of the simulator
 	go test -count=1 -timeout 0 ./internal/protocol/sim -run TestSeeds -seeds 1000000
 
-# These tests are slow under the race detector, and shorter ones take the same concurrent paths.
-NOT_RACED ?= ^(TestManualGuidesRun|TestDriftingSamplesLandWithNoSettings|TestGraceLosesNoFileAndLeavesNone|TestExpiryLosesNoFileAndLeavesNone)$$
+# These tests are slow under the race detector. They vary the data or start no goroutine, and shorter ones take the same
+# concurrent paths. make test runs them all.
+NOT_RACED ?= ^TestManual(GuidesRun|LinksResolve)$$ ^TestScripts$$/^(help|usage)$$ \
+	^TestDriftingSamplesLandWithNoSettings$$ ^TestMixedRecordsEndAlikeInAnyOrder$$/_on_1$$ \
+	^Test(Grace|Expiry)LosesNoFileAndLeavesNone$$ ^TestOrdinaryCommitsKeepTheMetadataSmall$$/^v[13]$$ \
+	^TestTasksAreBoundedAndShareNoFile$$ ^TestTenThousandCommitsLeaveFewFilesForLittleWork$$ \
+	^TestALargeBatchIsRefusedWholeAndReadInPieces$$/^(tiny|gzip|lz4|zstd_|many|framed) \
+	^TestWhatCannotBeDividedIsRefusedWithTheMemoryThatItNeeds$$ ^TestADamagedFileIsRefused$$ \
+	^TestEveryAnswerIsThatOfAResolverWithNoIndex$$/^seed_([2-9]|1[0-4])$$ \
+	^TestARetypeConvertsEveryValueOrNone$$ ^TestAReplayRewritesAFileWhosePagesAreTooLargeForACompaction$$ \
+	^TestBehaviourTellsAMapFromAStructInAnyBatches$$ ^TestAKeyedTablesFilesAreShortEnoughToIndexQuickly$$
 
+# The longest packages start first, so that none runs alone at the end.
+LONGEST := ./cmd/icefence ./internal/worker/output ./internal/catalog
+
+# By default, the detector sleeps for a second at the end of each process.
+race: export GORACE ?= atexit_sleep_ms=0
 race: ## Run the tests of concurrent packages under the race detector (needs a C compiler)
-	CGO_ENABLED=1 go test -race -vet=off -parallel 3 -timeout 20m -skip '$(NOT_RACED)' $(TESTFLAGS) $(CONCURRENT)
+	CGO_ENABLED=1 go test -race -vet=off -parallel 3 -timeout 20m -skip '$(subst $() ,|,$(strip $(NOT_RACED)))' \
+		$(TESTFLAGS) $(LONGEST) $(filter-out $(LONGEST),$(CONCURRENT))
 
 race-build: ## Only compile what make race needs
 	CGO_ENABLED=1 go list -race -export -deps -test $(CONCURRENT) >/dev/null
@@ -98,7 +113,7 @@ bench-scale: ## Measure two cores against one, and rounds with many tables and p
 	go test -tags $(TAGS),bench -count=1 -v -timeout 60m ./itest/scale $(TESTFLAGS)
 
 # As in: make bench-upkeep TESTFLAGS='-upkeep.commits 500 -upkeep.duration 1m'
-bench-upkeep: ## Measure latency, and a table's cost and shape after 10,000 commits (Linux)
+bench-upkeep: ## Measure latency, a table after 10,000 commits, and a wide topic's table (Linux)
 	itest/install.sh kafka catalog python
 	go test -tags $(TAGS),bench -count=1 -v -timeout 0 ./itest/upkeep $(TESTFLAGS)
 
