@@ -36,6 +36,8 @@ type disk struct {
 	// linked has the directories whose entry in their parent is synced. The value is the parent's state just before
 	// that sync.
 	linked map[string]fs.FileInfo
+	// filling has the directories that have unconfirmed files.
+	filling map[string]*directory
 }
 
 var hostDisk = &disk{create: createFile, syncDir: syncDir, setAttribute: unix.Fsetxattr}

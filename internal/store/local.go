@@ -38,7 +38,7 @@ func (l Local) Create(ctx context.Context, location string) (Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &localWriter{disk: disk, path: path, file: file}, nil
+	return &localWriter{entry: disk.entered(filepath.Dir(path)), path: path, file: file}, nil
 }
 
 // MakeDir makes a directory and those above it, durably.
@@ -95,8 +95,8 @@ func checkedPath(ctx context.Context, location string) (string, error) {
 var errAborted = errors.New("the file was given up")
 
 type localWriter struct {
-	disk *disk
-	path string
+	entry entry
+	path  string
 	// file is nil once closed.
 	file syncFile
 	// err is the first failure. It is final: a second sync may succeed although the kernel dropped the pages.
@@ -128,8 +128,9 @@ func (w *localWriter) Confirm() error {
 	w.err = cmp.Or(w.err, w.file.Close())
 	w.file = nil
 	if w.err == nil {
-		w.err = w.disk.syncPath(filepath.Dir(w.path))
+		w.err = w.entry.sync()
 	}
+	w.entry.leave()
 	return w.err
 }
 
@@ -140,6 +141,7 @@ func (w *localWriter) Abort() {
 	}
 	if w.file != nil {
 		_ = w.file.Close()
+		w.entry.leave()
 	}
 	// No metadata refers to the file, so a failure to remove it only wastes space.
 	_ = os.Remove(w.path)

@@ -131,6 +131,38 @@ func TestDirectoriesMadeByOthersAreSyncedToo(t *testing.T) {
 	})
 }
 
+func TestOpenFilesShareOnlyASyncThatBeganAfterTheyWereCreated(t *testing.T) {
+	r, local := newRecorder(t)
+	first, second, third := start(t, local, r.root+"/1"), start(t, local, r.root+"/2"), start(t, local, r.root+"/3")
+	var during Writer
+	record := local.fake.syncDir
+	local.fake.syncDir = func(path string) error {
+		if during == nil {
+			during = start(t, local, r.root+"/during")
+		}
+		return record(path)
+	}
+	must(t, first.Confirm())
+	r.calls = nil
+	must(t, second.Confirm())
+	r.expect(t, "sync", "close")
+	must(t, during.Confirm())
+	r.expect(t, "sync", "close", "sync .")
+
+	failing, doomed := start(t, local, r.root+"/failing"), start(t, local, r.root+"/doomed")
+	r.failing = "sync ."
+	for _, writer := range []Writer{failing, doomed} {
+		if err := writer.Confirm(); !errors.Is(err, syscall.EIO) {
+			t.Errorf("after a failed sync of its entry, Confirm = %v", err)
+		}
+	}
+	must(t, start(t, local, r.root+"/later").Confirm())
+	third.Abort()
+	if len(local.fake.filling) > 0 {
+		t.Errorf("directories with no open file are remembered: %v", local.fake.filling)
+	}
+}
+
 func TestAnyFailedCallFailsConfirmForGood(t *testing.T) {
 	for _, call := range []string{"write", "sync", "close", "sync ./a/b", "sync ./a", "sync ."} {
 		t.Run(call, func(t *testing.T) {
