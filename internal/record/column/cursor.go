@@ -7,9 +7,14 @@ import (
 
 // Cursor reads a buffer's rows in batches.
 type Cursor struct {
-	// rest holds the rows that have not been returned yet, and head holds the latest batch.
-	rest []Leaf
-	head Buffer
+	// from holds the rows, and at has the position of the next row in each of its leaves. left counts the rows from
+	// there on, and data the bytes of all the byte values.
+	from       []Leaf
+	at         []position
+	left, data int
+	// head or packed holds the latest batch.
+	head   Buffer
+	packed []byte
 
 	sorted []Leaf
 	starts []position
@@ -22,28 +27,43 @@ type position struct{ level, value, data int }
 // each row number exactly once.
 func (c *Cursor) Start(from *Buffer, order []int32) {
 	if c.head.Layout != from.Layout {
-		*c = Cursor{rest: make([]Leaf, len(from.leaves)), head: *NewBuffer(from.Layout)}
+		*c = Cursor{at: make([]position, len(from.leaves)), head: *NewBuffer(from.Layout)}
 	}
 	if order != nil && c.sorted == nil {
 		c.sorted = make([]Leaf, len(from.leaves))
 	}
+	clear(c.at)
+	c.from, c.left, c.data = from.leaves, from.rows, 0
 	for i, node := range from.Layout.Leaves {
 		leaf := &from.leaves[i]
 		leaf.pad(node, from.rows)
+		c.data += len(leaf.Data)
 		if order != nil {
 			c.sort(node, &c.sorted[i], leaf, order)
-			leaf = &c.sorted[i]
 		}
-		c.rest[i] = *leaf
+	}
+	if order != nil {
+		c.from = c.sorted
 	}
 }
 
 // Next returns the next rows, which must not be changed. They are valid until the cursor or its buffer is next used.
 func (c *Cursor) Next(rows int) *Buffer {
 	for i, node := range c.head.Layout.Leaves {
-		c.head.leaves[i], c.rest[i] = c.rest[i].Split(node, rows)
+		all, at, head := &c.from[i], &c.at[i], &c.head.leaves[i]
+		rest := Leaf{rows: c.left, Defs: all.Defs[at.level:]}
+		if node.Rep > 0 {
+			rest.Reps = all.Reps[at.level:]
+		}
+		if node.InBytes {
+			rest.Lens, rest.Data = all.Lens[at.value:], all.Data[at.data:]
+		} else {
+			rest.Nums = all.Nums[at.value:]
+		}
+		*head, _ = rest.Split(node, rows)
+		*at = position{at.level + len(head.Defs), at.value + head.Values(), at.data + len(head.Data)}
 	}
-	c.head.rows = rows
+	c.head.rows, c.left = rows, c.left-rows
 	return &c.head
 }
 
@@ -59,7 +79,7 @@ func (c *Cursor) Copy(dst *Buffer, rows int) {
 
 // Size is the memory that the cursor keeps for the next rows.
 func (c *Cursor) Size() int64 {
-	size := 2*int64(len(c.rest))*int64(unsafe.Sizeof(Leaf{})) + 24*int64(cap(c.starts))
+	size := int64(len(c.at))*int64(unsafe.Sizeof(Leaf{})) + int64(24*(len(c.at)+cap(c.starts))+cap(c.packed))
 	for i := range c.sorted {
 		size += c.sorted[i].Size()
 	}

@@ -46,7 +46,7 @@ func TestCopiedRowsEqualRowsAppendedInThatOrder(t *testing.T) {
 		t.Fatal(err)
 	}
 	var cursor Cursor
-	stage := NewBuffer(layout)
+	stage, packedRows := NewBuffer(layout), 0
 	for seed := range 200 {
 		random, first := rand.New(rand.NewPCG(uint64(seed), 1)), int32(100*seed)
 		got, want, order := NewBuffer(layout), NewBuffer(layout), make([]int32, 1+seed%40)
@@ -71,7 +71,17 @@ func TestCopiedRowsEqualRowsAppendedInThatOrder(t *testing.T) {
 		var images []byte
 		for got.Rows() < len(order) {
 			had := got.Rows()
-			cursor.Copy(got, 1+random.IntN(len(order)-had))
+			rows := 1 + random.IntN(len(order)-had)
+			if seed%2 == 0 {
+				if packed := cursor.NextPacked(rows); packed != nil {
+					images, packedRows = append(images, packed...), packedRows+rows
+					if err := got.AddImage(layout.AppendMerged(nil, packed)); err != nil {
+						t.Fatal(err)
+					}
+					continue
+				}
+			}
+			cursor.Copy(got, rows)
 			piece := cursor.head
 			size, before := piece.ImageSize(), len(images)
 			images = piece.AppendImage(images)
@@ -96,6 +106,9 @@ func TestCopiedRowsEqualRowsAppendedInThatOrder(t *testing.T) {
 				}
 			}
 		}
+	}
+	if packedRows < 100 {
+		t.Errorf("only %d rows were packed", packedRows)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"sync"
 	"unsafe"
 )
 
@@ -50,30 +51,43 @@ func (b *Buffer) ImageSize() int {
 
 // AppendImage appends the buffer's rows to other images. No row may be open.
 func (b *Buffer) AppendImage(images []byte) []byte {
-	return appendImage(images, b.Layout, b.rows, func(i int, node *Node) []Leaf {
-		b.leaves[i].pad(node, b.rows)
-		return b.leaves[i : i+1]
-	})
+	image := binary.LittleEndian.AppendUint64(images[len(images):], uint64(b.rows)<<32)
+	for _, node := range b.Layout.Leaves {
+		image = appendLeaf(image, node, b.Leaf(node))
+	}
+	image = aligned(image, imageAlign)
+	binary.LittleEndian.PutUint32(image, uint32(len(image)/imageAlign))
+	// If images had room, the image is in its place already and nothing is copied.
+	return append(images, image...)
 }
 
-// AppendMerged appends one image with the rows of all the images in the blocks, which must have been made with layout
-// l.
+// merging pools the buffers in which images are merged, up to keptMergeBytes each.
+var merging = sync.Pool{New: func() any { return &Buffer{} }}
+
+const keptMergeBytes = 1 << 20
+
+// AppendMerged appends one image with the rows of all the images in the blocks, which must be undamaged, aligned and
+// made with layout l.
 func (l *Layout) AppendMerged(images []byte, blocks ...[]byte) []byte {
-	var readers []imageReader
-	rows := 0
+	all, _ := merging.Get().(*Buffer)
+	all.Layout, all.leaves = l, slices.Grow(all.leaves[:0], len(l.Leaves))[:len(l.Leaves)]
 	for _, block := range blocks {
 		for len(block) > 0 {
 			r := readImage(block)
-			readers, rows, block = append(readers, r), rows+r.rows, block[len(r.image):]
+			if r.packed {
+				all.addPacked(r.image[imageHeaderBytes:], r.rows)
+			} else {
+				all.addLeaves(&r)
+			}
+			block = block[len(r.image):]
 		}
 	}
-	pieces := make([]Leaf, len(readers))
-	return appendImage(images, l, rows, func(_ int, node *Node) []Leaf {
-		for i := range readers {
-			readers[i].next(node, &pieces[i])
-		}
-		return pieces
-	})
+	images = all.AppendImage(images)
+	if all.Size() <= keptMergeBytes {
+		all.Reset()
+		merging.Put(all)
+	}
+	return images
 }
 
 // AddImage appends a copy of the rows of an image that was made with the same layout.
@@ -85,30 +99,44 @@ func (b *Buffer) AddImage(image []byte) error {
 		image = slices.Clone(image)
 	}
 	r := readImage(image)
+	if r.packed || !b.addLeaves(&r) {
+		return errImage
+	}
+	return nil
+}
+
+// addLeaves reports whether the image was whole.
+func (b *Buffer) addLeaves(r *imageReader) bool {
 	for _, node := range b.Layout.Leaves {
 		var leaf Leaf
 		r.next(node, &leaf)
 		if r.damaged {
-			return errImage
+			return false
 		}
 		b.Leaf(node).extend(&leaf)
 	}
 	b.rows += r.rows
-	return nil
+	return true
+}
+
+// IsOneImage reports whether a block has one image, which is not packed.
+func IsOneImage(block []byte) bool {
+	r := readImage(block)
+	return !r.packed && len(r.image) == len(block)
 }
 
 // View returns the rows of the images in the blocks, which must be undamaged, aligned and made with layout l. The rows
-// must not be changed. If there is only one image, the rows share its memory.
+// must not be changed. They share the memory of a single block for which [IsOneImage] holds.
 func (l *Layout) View(blocks ...[]byte) *Buffer {
-	r := readImage(blocks[0])
-	if len(blocks) > 1 || len(r.image) < len(blocks[0]) {
+	image := blocks[0]
+	if len(blocks) > 1 || !IsOneImage(image) {
 		size := 0
 		for _, block := range blocks {
 			size += len(block)
 		}
-		r = readImage(l.AppendMerged(make([]byte, 0, size), blocks...))
+		image = l.AppendMerged(make([]byte, 0, size), blocks...)
 	}
-	view := NewBuffer(l)
+	r, view := readImage(image), NewBuffer(l)
 	view.rows = r.rows
 	for i, node := range l.Leaves {
 		r.next(node, &view.leaves[i])
@@ -116,48 +144,28 @@ func (l *Layout) View(blocks ...[]byte) *Buffer {
 	return view
 }
 
-func appendImage(images []byte, layout *Layout, rows int, piecesOf func(i int, node *Node) []Leaf) []byte {
-	image := binary.LittleEndian.AppendUint64(images[len(images):], uint64(rows)<<32)
-	for i, node := range layout.Leaves {
-		image = appendLeaf(image, node, piecesOf(i, node))
-	}
-	image = aligned(image, imageAlign)
-	binary.LittleEndian.PutUint32(image, uint32(len(image)/imageAlign))
-	// If images had room, the image is in its place already and nothing is copied.
-	return append(images, image...)
-}
-
-func appendLeaf(image []byte, node *Node, pieces []Leaf) []byte {
-	var levels, values, data int
-	for i := range pieces {
-		levels, values, data = levels+len(pieces[i].Defs), values+pieces[i].Values(), data+len(pieces[i].Data)
-	}
-	for _, count := range [...]int{levels, values, data} {
+func appendLeaf(image []byte, node *Node, leaf *Leaf) []byte {
+	for _, count := range [...]int{len(leaf.Defs), leaf.Values(), len(leaf.Data)} {
 		image = binary.AppendUvarint(image, uint64(count))
 	}
-	if !hasSameDefs(node, levels, values) {
-		image = appendItems(image, pieces, func(l *Leaf) []int16 { return l.Defs })
+	if !hasSameDefs(node, len(leaf.Defs), leaf.Values()) {
+		image = appendItems(image, leaf.Defs)
 	}
 	if node.Rep > 0 {
-		image = appendItems(image, pieces, func(l *Leaf) []int16 { return l.Reps })
+		image = appendItems(image, leaf.Reps)
 	}
 	if !node.InBytes {
-		return appendItems(image, pieces, func(l *Leaf) []int64 { return l.Nums })
+		return appendItems(image, leaf.Nums)
 	}
-	image = appendItems(image, pieces, func(l *Leaf) []uint32 { return l.Lens })
-	return appendItems(image, pieces, func(l *Leaf) []byte { return l.Data })
+	return appendItems(appendItems(image, leaf.Lens), leaf.Data)
 }
 
 type item interface{ int16 | int64 | byte | uint32 }
 
-func appendItems[T item](image []byte, pieces []Leaf, of func(*Leaf) []T) []byte {
+func appendItems[T item](image []byte, items []T) []byte {
 	size := int(unsafe.Sizeof(T(0)))
-	image = aligned(image, size)
-	for i := range pieces {
-		items := of(&pieces[i])
-		image = append(image, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(items))), len(items)*size)...)
-	}
-	return image
+	raw := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(items))), len(items)*size)
+	return append(aligned(image, size), raw...)
 }
 
 func aligned(image []byte, to int) []byte {
@@ -167,15 +175,18 @@ func aligned(image []byte, to int) []byte {
 
 // imageReader reads the leaves of an image in order.
 type imageReader struct {
-	image    []byte
-	at, rows int
-	damaged  bool
+	image           []byte
+	at, rows        int
+	packed, damaged bool
 }
 
 // readImage starts on the first image of a block.
 func readImage(block []byte) imageReader {
 	header := binary.LittleEndian.Uint64(block)
-	return imageReader{image: block[:int(uint32(header))*imageAlign], at: imageHeaderBytes, rows: int(header >> 32)}
+	return imageReader{
+		image: block[:int(uint32(header))*imageAlign], at: imageHeaderBytes,
+		rows: int(header &^ packedBit >> 32), packed: header&packedBit != 0,
+	}
 }
 
 func (r *imageReader) next(node *Node, leaf *Leaf) {

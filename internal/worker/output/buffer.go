@@ -20,6 +20,8 @@ const (
 	minGroupBytes = 8 << 20
 	// bufferBytes is the memory of a partitionBuffer itself, with its entry in the table's map.
 	bufferBytes = 256
+	// Rows that come a few at a time fill blocks of these sizes, which are never copied to grow.
+	minTailBlock, maxTailBlock = 1 << 10, 4 << 10
 	// spillPause is how long to wait after a failed spill before trying again.
 	spillPause = time.Minute
 )
@@ -28,13 +30,13 @@ const (
 type partitionBuffer struct {
 	table *table
 	key   string
-	// spilled has the oldest rows, then segments, then tail. These rows may have older layouts than the table's current
-	// one, which extends them all, so a new column does not end a file.
+	// spilled has the oldest rows, and segments the others. These rows may have older layouts than the table's
+	// current one, which extends them all, so a new column does not end a file.
 	spilled  spilledRows
 	segments []segment
-	// tail gathers the rows that come a few at a time.
-	tail segment
-	// size is the memory of the segments and the tail, and largest is the size of the largest image appended.
+	// tail counts the last segments, which gather the rows that come a few at a time. tailBytes is about their length.
+	tail, tailBytes int
+	// size is the memory of the segments, and largest is the size of the largest image appended.
 	size, largest int64
 	// stream is set once the buffer has sent a row group.
 	stream *stream
@@ -57,36 +59,58 @@ func (b *partitionBuffer) charge(delta int64) {
 	}
 }
 
-func (b *partitionBuffer) append(rows *column.Buffer) {
-	layout := b.table.format.Layout
-	size, full := rows.ImageSize(), fullBytes(layout)
-	b.largest = max(b.largest, int64(size))
-	if b.tail.layout != layout || size >= full {
-		b.endTail()
+// append copies the cursor's next rows.
+func (b *partitionBuffer) append(from *column.Cursor, count int) {
+	if packed := from.NextPacked(count); packed != nil {
+		last := b.room(len(packed))
+		last.images = append(last.images, packed...)
+	} else {
+		rows := from.Next(count)
+		last := b.room(rows.ImageSize())
+		last.images = rows.AppendImage(last.images)
 	}
-	before := int64(cap(b.tail.images))
-	b.tail.layout = layout
-	b.tail.add(rows, size)
-	b.charge(int64(cap(b.tail.images)) - before)
-	switch {
-	case size >= full:
-		b.endTail()
-	case len(b.tail.images) >= 2*full:
-		merged := b.tail.merged()
-		b.segments, b.tail.images = append(b.segments, merged), b.tail.images[:0]
-		b.charge(merged.size())
+	if b.tailBytes >= 2*fullBytes(b.table.format.Layout) {
+		b.mergeTail()
 	}
 }
 
-// endTail makes the tail a segment.
-func (b *partitionBuffer) endTail() {
-	if len(b.tail.images) > 0 {
-		b.segments = append(b.segments, b.tail)
-		b.charge(b.tail.size())
+// room returns the last segment, once that has room for an image of the given size.
+func (b *partitionBuffer) room(size int) *segment {
+	layout := b.table.format.Layout
+	b.largest = max(b.largest, int64(size))
+	if b.tail > 0 {
+		last := &b.segments[len(b.segments)-1]
+		if last.layout != layout {
+			b.tail, b.tailBytes = 0, 0
+		} else if len(last.images)+size <= cap(last.images) {
+			b.tailBytes += size
+			return last
+		}
 	}
-	b.charge(-int64(cap(b.tail.images)))
-	b.tail = segment{}
+	added := segment{layout, blocks.Get(max(size, min(max(b.tailBytes, minTailBlock), maxTailBlock)))}
+	b.segments, b.tail, b.tailBytes = append(b.segments, added), b.tail+1, b.tailBytes+size
+	b.charge(added.size())
+	if size >= fullBytes(layout) {
+		b.tail, b.tailBytes = 0, 0
+	}
+	return &b.segments[len(b.segments)-1]
 }
+
+// mergeTail makes one image of the tail, which can then be encoded without a copy.
+func (b *partitionBuffer) mergeTail() {
+	first := len(b.segments) - b.tail
+	merged := merge(b.segments[first:])
+	grown := merged.size()
+	for _, s := range b.segments[first:] {
+		grown -= s.size()
+	}
+	release(b.segments[first:])
+	b.segments, b.tail, b.tailBytes = append(b.segments[:first], merged), 0, 0
+	b.charge(grown)
+}
+
+// forgetSegments follows their move to a group or to the spill file.
+func (b *partitionBuffer) forgetSegments() { b.segments, b.tail, b.tailBytes = nil, 0, 0 }
 
 // groupRoom is the memory that the buffer's row group may take while it stays open for more rows. It is 0 if so many
 // files share the memory for open row groups that their dictionaries alone would fill it.
@@ -117,7 +141,6 @@ func (b *partitionBuffer) isFull() bool {
 // cut removes and returns the buffer's rows.
 func (b *partitionBuffer) cut() group {
 	t := b.table
-	b.endTail()
 	g := group{format: t.format, spilled: b.spilled, segments: b.segments, size: b.size, room: b.groupRoom()}
 	if b.stream == nil {
 		b.stream = newStream(t, b.key)
@@ -128,7 +151,8 @@ func (b *partitionBuffer) cut() group {
 	}
 	t.topic.uploads.add(g.size + g.scratch)
 	t.topic.writer.meter.Filling.Add(-g.size)
-	b.spilled, b.segments, b.size, b.largest = spilledRows{}, nil, 0, 0
+	b.spilled, b.size, b.largest = spilledRows{}, 0, 0
+	b.forgetSegments()
 	return g
 }
 
@@ -185,7 +209,6 @@ func (b *partitionBuffer) spill() bool {
 	if w.now().Before(w.spillAt) {
 		return false
 	}
-	b.endTail()
 	longer, err := b.spilled.with(&pending.spill, b.segments)
 	if err != nil {
 		w.spillAt = w.now().Add(spillPause)
@@ -196,6 +219,7 @@ func (b *partitionBuffer) spill() bool {
 	pending.Written.Add(longer.bytes - b.spilled.bytes)
 	b.charge(-b.size)
 	release(b.segments)
-	b.spilled, b.segments = longer, nil
+	b.spilled = longer
+	b.forgetSegments()
 	return true
 }

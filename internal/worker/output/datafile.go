@@ -1,13 +1,12 @@
 package output
 
 import (
-	"slices"
-
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/budget"
 	"github.com/icefence/icefence/internal/datafile"
 	"github.com/icefence/icefence/internal/fileset"
 	"github.com/icefence/icefence/internal/protocol/ledger"
+	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/partition"
 )
 
@@ -69,7 +68,7 @@ func (f *dataFile) encode(g group, last bool) error {
 		growth = max(1, usualRatio*float64(g.room)/float64(g.size+g.spilled.bytes))
 	}
 	if growth == 1 && g.spilled.bytes == 0 {
-		return f.file.WriteGroup(buffersOf(g.segments))
+		return lendRows(g.segments, f.file.WriteGroup)
 	}
 	if err := f.addToGroup(g, growth); err != nil {
 		return err
@@ -89,11 +88,13 @@ func (f *dataFile) addToGroup(g group, growth float64) error {
 		}
 		defer w.reloads.Release(reload)
 	}
-	older, err := g.spilled.load()
+	room := blocks.Get(int(g.spilled.bytes))
+	defer blocks.Put(room)
+	older, err := g.spilled.load(room)
 	if err != nil {
 		return err
 	}
-	return f.file.Add(buffersOf(slices.Concat(older, g.segments)), growth)
+	return lendRows(append(older, g.segments...), func(rows []*column.Buffer) error { return f.file.Add(rows, growth) })
 }
 
 // count updates the topic's written bytes and the meter with the file's growth.

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"iter"
 	"unsafe"
 
 	"github.com/icefence/icefence/internal/budget"
@@ -22,17 +23,14 @@ func fullBytes(layout *column.Layout) int { return 32<<10 + 1024*len(layout.Leav
 
 func (s segment) size() int64 { return int64(cap(s.images)) + int64(unsafe.Sizeof(s)) }
 
-// add appends the image of rows, which takes at most size bytes.
-func (s *segment) add(rows *column.Buffer, size int) {
-	if had := len(s.images); had+size > cap(s.images) {
-		s.images = append(blocks.Get(had+max(size, had/2)), s.images...)
+// merge returns one image with the rows of some segments of one layout.
+func merge(segments []segment) segment {
+	images, size := make([][]byte, len(segments)), 0
+	for i, s := range segments {
+		images[i], size = s.images, size+len(s.images)
 	}
-	s.images = rows.AppendImage(s.images)
-}
-
-// merged returns a copy that has one image.
-func (s segment) merged() segment {
-	return segment{s.layout, s.layout.AppendMerged(blocks.Get(len(s.images)), s.images)}
+	layout := segments[0].layout
+	return segment{layout, layout.AppendMerged(blocks.Get(size), images...)}
 }
 
 // release returns the segments' memory to the pool. Nothing may refer to their rows any longer.
@@ -43,16 +41,38 @@ func release(segments []segment) {
 	}
 }
 
-// buffersOf returns the segments' rows. It merges short segments by copying them, and shares the memory of the others.
-func buffersOf(segments []segment) (buffers []*column.Buffer) {
-	var short [][]byte
-	size := 0
-	for i, s := range segments {
-		full := fullBytes(s.layout)
-		short, size = append(short, s.images), size+len(s.images)
-		if i+1 == len(segments) || segments[i+1].layout != s.layout || max(size, len(segments[i+1].images)) >= full/2 {
-			buffers, short, size = append(buffers, s.layout.View(short...)), short[:0], 0
+// runs yields each long segment alone, and neighbouring short ones of one layout together.
+func runs(segments []segment) iter.Seq[[]segment] {
+	return func(yield func([]segment) bool) {
+		first, size := 0, 0
+		for i, s := range segments {
+			size += len(s.images)
+			full := fullBytes(s.layout)
+			if i+1 < len(segments) && segments[i+1].layout == s.layout &&
+				size < full && max(len(s.images), len(segments[i+1].images)) < full/2 {
+				continue
+			}
+			if !yield(segments[first : i+1]) {
+				return
+			}
+			first, size = i+1, 0
 		}
 	}
-	return buffers
+}
+
+// lendRows calls use with the segments' rows. It merges short segments by copying them, and shares the memory of the
+// others.
+func lendRows(segments []segment, use func([]*column.Buffer) error) error {
+	var buffers []*column.Buffer
+	var copies []segment
+	for run := range runs(segments) {
+		s := run[0]
+		if len(run) > 1 || !column.IsOneImage(s.images) {
+			s = merge(run)
+			copies = append(copies, s)
+		}
+		buffers = append(buffers, s.layout.View(s.images))
+	}
+	defer release(copies)
+	return use(buffers)
 }

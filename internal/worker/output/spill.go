@@ -8,12 +8,9 @@ import (
 	"github.com/icefence/icefence/internal/spill"
 )
 
-// chunkHeader precedes a segment's images in the spill file.
-type chunkHeader struct {
-	Previous spill.Chunk
-	// Layout is an index into [spilledRows.layouts].
-	Layout uint32
-}
+// headerBytes is the length of a chunk's header, which precedes its images: the offset, length and checksum of the
+// previous chunk, and an index into [spilledRows.layouts].
+const headerBytes = 24
 
 // spilledRows is one table partition's rows on disk. Each chunk points to the previous chunk, so the memory used does
 // not grow with the number of chunks.
@@ -30,15 +27,23 @@ func (s spilledRows) reloadBytes() int64 { return 2 * s.bytes }
 
 // with writes the segments to file, and returns s with them added. After an error s is still valid.
 func (s spilledRows) with(file *spill.File, segments []segment) (spilledRows, error) {
-	for _, segment := range segments {
-		if !slices.Contains(s.layouts, segment.layout) {
-			s.layouts = append(s.layouts, segment.layout)
+	for run := range runs(segments) {
+		layout, size := run[0].layout, headerBytes
+		if !slices.Contains(s.layouts, layout) {
+			s.layouts = append(s.layouts, layout)
 		}
-		header := chunkHeader{s.newest, uint32(slices.Index(s.layouts, segment.layout))}
-		chunk, err := binary.Append(blocks.Get(binary.Size(header)+len(segment.images)), binary.LittleEndian, header)
-		if err == nil {
-			s.newest, err = file.Append(append(chunk, segment.images...))
+		for _, segment := range run {
+			size += len(segment.images)
 		}
+		order := binary.LittleEndian
+		chunk := order.AppendUint64(blocks.Get(size), uint64(s.newest.Offset))
+		chunk = order.AppendUint32(order.AppendUint64(chunk, uint64(s.newest.Length)), s.newest.Checksum)
+		chunk = order.AppendUint32(chunk, uint32(slices.Index(s.layouts, layout)))
+		for _, segment := range run {
+			chunk = append(chunk, segment.images...)
+		}
+		var err error
+		s.newest, err = file.Append(chunk)
 		blocks.Put(chunk)
 		if err != nil {
 			return spilledRows{}, err
@@ -48,19 +53,20 @@ func (s spilledRows) with(file *spill.File, segments []segment) (spilledRows, er
 	return s, nil
 }
 
-// load returns the rows in the order in which they were added.
-func (s spilledRows) load() (segments []segment, err error) {
-	room := make([]byte, s.bytes)
-	for header := (chunkHeader{Previous: s.newest}); header.Previous.Length > 0; {
-		chunk, err := s.file.Read(header.Previous, room)
+// load returns the rows in the order in which they were added. It reads them into room, which must have the capacity.
+func (s spilledRows) load(room []byte) (segments []segment, err error) {
+	room, order := room[:s.bytes], binary.LittleEndian
+	for next := s.newest; next.Length > 0; {
+		chunk, err := s.file.Read(next, room)
 		if err != nil {
 			return nil, err
 		}
-		n, err := binary.Decode(chunk, binary.LittleEndian, &header)
-		if err != nil {
-			return nil, err
+		next = spill.Chunk{
+			Offset: int64(order.Uint64(chunk)), Length: int64(order.Uint64(chunk[8:])),
+			Checksum: order.Uint32(chunk[16:]),
 		}
-		segments, room = append(segments, segment{s.layouts[header.Layout], chunk[n:]}), room[len(chunk):]
+		layout := s.layouts[order.Uint32(chunk[20:])]
+		segments, room = append(segments, segment{layout, chunk[headerBytes:]}), room[len(chunk):]
 	}
 	slices.Reverse(segments)
 	return segments, nil

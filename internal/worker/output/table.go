@@ -127,7 +127,7 @@ func (t *table) append(key []byte, from *column.Cursor, rows int) {
 	if p == nil {
 		p = newPartitionBuffer(t, string(key))
 	}
-	p.append(from.Next(rows))
+	p.append(from, rows)
 	if p.isFull() {
 		p.send()
 	}
