@@ -9,11 +9,11 @@ import (
 const stepBytes = 16
 
 // AppendPlainString does in one pass what a JSON scanner and [Buffer.AppendText] do, for the usual string: ASCII with
-// no escape, for a string column. text starts after the opening quote. It returns the length up to and including the
-// closing quote, or 0 if it appended nothing.
+// no escape for a string column, or a time in UTC for a timestamp column. text starts after the opening quote. It
+// returns the length up to and including the closing quote, or 0 if it appended nothing.
 func (b *Buffer) AppendPlainString(node *Node, rep int16, text []byte) int {
 	if node.Kind != String {
-		return 0
+		return b.appendShortTimestamp(node, rep, text)
 	}
 	leaf := &b.leaves[node.First]
 	had := len(leaf.Data)

@@ -91,6 +91,44 @@ func ParseShortNumber(text []byte) (unscaled int64, scale, length int) {
 	return int64(value) * int64(1-2*start), scale, length
 }
 
+// appendShortTimestamp is [Buffer.AppendPlainString] for 2006-01-02T15:04:05, with or without a fraction and a Z.
+func (b *Buffer) appendShortTimestamp(node *Node, rep int16, text []byte) int {
+	const longest = len(`2006-01-02T15:04:05.999999999Z"`)
+	if node.Kind != Timestamp && node.Kind != TimestampTz || len(text) < longest {
+		return 0
+	}
+	short := (*[longest]byte)(text)
+	days, ok := parseDate(short[:10])
+	// The digits of the clock become their values, and its colons zeros.
+	const zeros, aboveNine, highs = 0x30303A30303A3030, 0x76767F76767F7676, 0x8080808080808080
+	clock := binary.LittleEndian.Uint64(short[11:]) ^ zeros
+	pairs := clock*10 + clock>>8
+	hour, minute, second := int64(pairs&0xFF), int64(pairs>>24&0xFF), int64(pairs>>48&0xFF)
+	if !ok || short[10] != 'T' && short[10] != ' ' || (clock|(clock+aboveNine))&highs != 0 ||
+		hour > 23 || minute > 59 || second > 59 {
+		return 0
+	}
+	micros, end := (days*secondsPerDay+hour*3600+minute*60+second)*1e6, 19
+	if short[end] == '.' {
+		word, digits := digitsOf(short[20:])
+		if digits == 0 {
+			return 0
+		}
+		micros, end = micros+int64(valueOf(word>>(64-8*uint(digits)))/100), 20+digits
+		if isDigit(short[end]) {
+			end++
+		}
+	}
+	if short[end] == 'Z' {
+		end++
+	}
+	if short[end] != '"' {
+		return 0
+	}
+	b.appendNum(node, rep, micros)
+	return end + 1
+}
+
 // digitsOf counts the digits, up to eight, that text starts with. It returns their values in the high bytes of a word.
 func digitsOf(text []byte) (word uint64, count int) {
 	const ones = 0x0101010101010101

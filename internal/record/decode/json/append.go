@@ -103,7 +103,7 @@ func (p *Plan) object(f *field, rep int16) bool {
 	seen, mark, predicted := 0, p.keys.Mark(), &f.first
 	more, ok := p.enter('}')
 	for more {
-		child := *predicted
+		child := fieldOf(*predicted)
 		if rest := p.data[p.pos:]; child != nil && child.spelling.starts(rest) {
 			p.pos += child.spelling.short
 		} else if child, ok = p.unpredicted(f, child); !ok {
@@ -112,15 +112,18 @@ func (p *Plan) object(f *field, rep int16) bool {
 			more, ok = p.next('}')
 			continue
 		} else {
-			*predicted = child
+			*predicted = &child.member
 		}
-		if child.seenIn == f.visit {
+		if child.member.SeenIn == f.visit {
 			return p.fail(decode.DuplicateKey(child.Name))
 		}
-		child.seenIn, predicted = f.visit, &child.follower
-		seen++
-		if !p.value(child, rep) {
-			return false
+		if end, last, count := p.rows.AppendMembers(&child.member, f.visit, p.data, p.pos); count > 0 {
+			p.pos, predicted, seen = end, &last.Next, seen+count
+		} else {
+			child.member.SeenIn, predicted, seen = f.visit, &child.member.Next, seen+1
+			if !p.value(child, rep) {
+				return false
+			}
 		}
 		if p.pos < len(p.data) && p.data[p.pos] == ',' {
 			p.pos++
@@ -179,6 +182,7 @@ func (p *Plan) unpredicted(parent, predicted *field) (*field, bool) {
 		return nil, ok
 	case p.pos-start <= maxSpelling:
 		child.spelling.set(p.data[start:p.pos])
+		child.member.SetKey(p.data[start:p.pos])
 		guesses[0], guesses[1] = child, guesses[0]
 	}
 	return child, true
@@ -191,7 +195,7 @@ func (p *Plan) uniqueNames(mark int) bool {
 
 func (p *Plan) fillMissing(f *field, rep int16) bool {
 	for _, child := range f.needed {
-		if child.seenIn != f.visit {
+		if child.member.SeenIn != f.visit {
 			if reason := p.rows.AppendMissing(child.Node, rep); reason != column.OK {
 				return p.fail(child.Refuse(reason, ""))
 			}

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+	"unsafe"
 
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
@@ -45,17 +46,16 @@ type Plan struct {
 
 // field is a node of the layout, with what the plan has learnt about how records spell it.
 type field struct {
-	// The fields that each key needs come first, so that they take few cache lines.
+	// member comes first, for [fieldOf]. Its SeenIn equals the parent's visit if the field has appeared in the current
+	// object. Its Next, and first, predict the order of keys.
+	member column.Member
 	*column.Node
-	// seenIn equals the parent's visit if the field has appeared in the current object.
-	seenIn uint64
-	// follower and first predict the order of keys. spelling is the key and colon as last seen.
-	follower *field
+	// spelling is the key and colon as last seen.
 	spelling spelling
 
 	// visit numbers the objects read for this struct.
 	visit uint64
-	first *field
+	first *column.Member
 	// guesses has the two children that were last looked up for each hash of a key.
 	guesses  [][2]*field
 	children []*field
@@ -63,6 +63,9 @@ type field struct {
 	needed []*field
 	index  column.Index[field]
 }
+
+// fieldOf returns the field whose member m is, or nil.
+func fieldOf(m *column.Member) *field { return (*field)(unsafe.Pointer(m)) }
 
 // spelling is a key's bytes. It also holds the first 16 as two words, which compare faster. masks hide the unused
 // bytes.
@@ -109,7 +112,7 @@ func NewPlan(layout *column.Layout, options decode.Options) *Plan {
 }
 
 func compile(node *column.Node) *field {
-	compiled := &field{Node: node}
+	compiled := &field{Node: node, member: column.NewMember(node)}
 	for _, child := range node.Children {
 		f := compile(child)
 		compiled.children = append(compiled.children, f)
