@@ -14,13 +14,6 @@ func (e *Encoder) findEnds(page []byte, taken, first, stride int) []sequence {
 	if first+stride > len(page) {
 		return nil
 	}
-	if length := commonEnd(page[first-8:], stride); length >= minMatch && first == taken && e.distance == stride {
-		found, each := e.sequences[:(len(page)-first)/stride], newSequence(stride-length, length, repeatDistance)
-		for i := range found {
-			found[i] = each
-		}
-		return found
-	}
 	found, last, offset := e.sequences[:0], binary.LittleEndian.Uint64(page[first-8:]), e.offsetOf(stride)
 	for end := first + stride; end <= len(page); end += stride {
 		word := binary.LittleEndian.Uint64(page[end-8 : end])
@@ -33,6 +26,32 @@ func (e *Encoder) findEnds(page []byte, taken, first, stride int) []sequence {
 		e.distance = stride
 	}
 	return found
+}
+
+// repeatedEnd returns the sequence that suits every record of the block at offset first, if there is one.
+func (e *Encoder) repeatedEnd(page []byte, first int, hint Hint) (each sequence, ok bool) {
+	stride := hint.Stride
+	if stride == 0 || hint.Doubles || e.distance != stride || first < hint.Start+stride || first+stride > len(page) {
+		return 0, false
+	}
+	length := commonEnd(page[first-8:], stride)
+	return newSequence(stride-length, max(length, minMatch), repeatDistance), length >= minMatch
+}
+
+// gatherStarts is [Encoder.gather] for records of stride bytes, of which the first own bytes are literals.
+func (e *Encoder) gatherStarts(block []byte, stride, own int) []byte {
+	to := 0
+	for ; len(block) >= stride; block, to = block[stride:], to+own {
+		switch {
+		case own <= 8:
+			*(*[8]byte)(e.literals[uint16(to):]) = [8]byte(block)
+		case own <= 16 && stride >= 16:
+			*(*[16]byte)(e.literals[uint16(to):]) = [16]byte(block)
+		default:
+			copy(e.literals[to:], block[:own])
+		}
+	}
+	return e.literals[:to+copy(e.literals[to:], block)]
 }
 
 // commonEnd returns how many trailing bytes all records share, or 0 if many records share more than that. Identical

@@ -35,8 +35,10 @@ type Hint struct {
 type Encoder struct {
 	out []byte
 	// literals and sequences make up the current block.
-	literals  [blockBytes + 8]byte
+	literals  [blockBytes + 16]byte
 	sequences [blockBytes / 8]sequence
+	// steps has the bits that each sequence takes in the three tables, below a leading one.
+	steps [blockBytes / 8]uint32
 	// distance is the distance of the frame's last match. The next match can repeat it at almost no cost.
 	distance int
 
@@ -86,15 +88,20 @@ func (e *Encoder) block(page []byte, at int, hint Hint) {
 	const raw, compressed = 0, 2 << 1
 	start, distance := len(e.out), e.distance
 	e.out = append(e.out, 0, 0, 0)
-	var found []sequence
-	switch {
-	case hint.Doubles:
-		found = e.findLowEnds(page, at)
-	case hint.Stride > 0:
-		found = e.findEnds(page, at, max(at, hint.Start+hint.Stride), hint.Stride)
+	if each, ok := e.repeatedEnd(page, at, hint); ok {
+		e.appendLiterals(e.gatherStarts(page[at:], hint.Stride, each.literals()))
+		e.out = appendRepeated(e.out, each, (len(page)-at)/hint.Stride)
+	} else {
+		var found []sequence
+		switch {
+		case hint.Doubles:
+			found = e.findLowEnds(page, at)
+		case hint.Stride > 0:
+			found = e.findEnds(page, at, max(at, hint.Start+hint.Stride), hint.Stride)
+		}
+		e.appendLiterals(e.gather(page[at:], found))
+		e.appendSequences(found)
 	}
-	e.appendLiterals(e.gather(page[at:], found))
-	e.appendSequences(found)
 	header := (len(e.out)-start-3)<<3 | compressed
 	if size := len(page) - at; len(e.out)-start-3 >= size {
 		header, e.out, e.distance = size<<3|raw, append(e.out[:start+3], page[at:]...), distance

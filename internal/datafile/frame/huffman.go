@@ -148,16 +148,14 @@ func (c *textCoder) appendStream(out, literals []byte) (_ []byte, ok bool) {
 	pairs, word, used := c.pairs, uint64(0), uint32(0)
 	for ; len(literals) >= 8; literals = literals[:len(literals)-8] {
 		eight := (*[8]byte)(literals[len(literals)-8:])
-		for _, entry := range [...]uint32{
-			pairs[binary.LittleEndian.Uint16(eight[6:])], pairs[binary.LittleEndian.Uint16(eight[4:])],
-			pairs[binary.LittleEndian.Uint16(eight[2:])], pairs[binary.LittleEndian.Uint16(eight[:])],
-		} {
-			word, used = word|uint64(entry>>16)<<(used&63), used+entry
-		}
+		word, used = putPair(word, used, pairs[binary.LittleEndian.Uint16(eight[6:])])
+		word, used = putPair(word, used, pairs[binary.LittleEndian.Uint16(eight[4:])])
+		word, used = putPair(word, used, pairs[binary.LittleEndian.Uint16(eight[2:])])
+		word, used = putPair(word, used, pairs[binary.LittleEndian.Uint16(eight[:])])
 		if used&(4*knownPair) == 0 {
 			return out, false
 		}
-		binary.LittleEndian.PutUint64(out[at:], word)
+		binary.LittleEndian.PutUint64(out[at:at+8], word)
 		at, word, used = at+int(used&63)/8, word>>(used&56), used%8
 	}
 	rest := pending{word, uint64(used)}
@@ -169,4 +167,9 @@ func (c *textCoder) appendStream(out, literals []byte) (_ []byte, ok bool) {
 		rest = rest.put(c.letters[i].code, c.letters[i].width)
 	}
 	return rest.put(1, 1).finish(out[:at]), true
+}
+
+// putPair adds the whole entry to used, which so counts the bits in its low byte and the known pairs above that.
+func putPair(word uint64, used, entry uint32) (uint64, uint32) {
+	return word | uint64(entry>>16)<<(used&63), used + entry
 }

@@ -13,24 +13,27 @@ const (
 	matchKind
 )
 
+// These modes announce a table.
+const singleCode, described = 1, 2
+
 // repeatDistance is the offset that repeats the last copy's distance. Any other offset is a distance plus 3.
 const repeatDistance = 1
 
 // sequence is some literals followed by a match, packed in one word so that it fits in a register: the offset, the
-// number of literals, and the codes for that number and for the match length. A code gives a value except for its low
-// bits. Matches here are so short that their lengths have no low bits.
+// number of literals, and the codes for that number, the offset and the match length. A code gives a value except for
+// its low bits. Matches here are so short that their lengths have no low bits.
 type sequence uint64
 
 func newSequence(literals, length, offset int) sequence {
-	return sequence(offset) | sequence(literals)<<32 |
-		sequence(literalsCode(literals))<<48 | sequence(length-minMatch)<<56
+	return sequence(offset) | sequence(literals)<<32 | sequence(literalsCode(literals))<<48 |
+		sequence(bits.Len32(uint32(offset)|1)-1)<<54 | sequence(length-minMatch)<<59
 }
 
 func (s sequence) offset() uint32      { return uint32(s) }
-func (s sequence) offsetCode() uint8   { return uint8(bits.Len32(uint32(s)|1) - 1) }
 func (s sequence) literals() int       { return int(uint16(s >> 32)) }
 func (s sequence) literalsCode() uint8 { return uint8(s>>48) % maxCodes }
-func (s sequence) matchCode() uint8    { return uint8(s>>56) % maxCodes }
+func (s sequence) offsetCode() uint8   { return uint8(s>>54) % 32 }
+func (s sequence) matchCode() uint8    { return uint8(s >> 59) }
 
 // literalsBits is how many extra low bits follow each literals length code.
 var literalsBits = [maxCodes]uint8{16: 1, 1, 1, 1, 2, 2, 3, 3, 4, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}
@@ -50,82 +53,95 @@ func literalsCode(count int) uint8 {
 	return uint8(bits.Len(uint(count)) + 18)
 }
 
-func (e *Encoder) appendSequences(found []sequence) {
-	count := len(found)
-	if count >= 128 {
-		e.out = append(e.out, byte(128+count>>8))
+func appendCount(out []byte, sequences int) []byte {
+	if sequences >= 128 {
+		out = append(out, byte(128+sequences>>8))
 	}
-	e.out = append(e.out, byte(count))
-	if count == 0 {
-		return
-	}
-	var counts [3][maxCodes]int
-	for rest := found; len(rest) > 0; {
-		s, run := rest[0], 1
-		for run < len(rest) && rest[run] == s {
-			run++
-		}
-		counts[literalsKind][s.literalsCode()] += run
-		counts[offsetKind][s.offsetCode()%maxCodes] += run
-		counts[matchKind][s.matchCode()] += run
-		rest = rest[run:]
-	}
-	modes := len(e.out)
-	e.out = append(e.out, 0)
-	for kind := range e.tables {
-		var mode byte
-		e.out, mode = e.tables[kind].build(e.out, &counts[kind], count)
-		e.out[modes] |= mode << (6 - 2*kind)
-	}
-	if e.tables[literalsKind].log|e.tables[offsetKind].log|e.tables[matchKind].log == 0 {
-		e.out = appendLowBits(e.out, found)
-	} else {
-		e.out = appendCoded(e.out, found, &e.tables)
-	}
+	return append(out, byte(sequences))
 }
 
-// putLowBits adds the extra low bits that a sequence's codes do not give.
-func (p pending) putLowBits(s sequence) pending {
-	return p.put(uint32(s.literals()), literalsBits[s.literalsCode()]).put(s.offset(), s.offsetCode())
-}
-
-// appendLowBits is [appendCoded] for sequences that all have the same codes.
-func appendLowBits(out []byte, found []sequence) []byte {
+// appendRepeated appends the same sequence count times. Each of its tables has a single code, which takes no bits.
+func appendRepeated(out []byte, each sequence, count int) []byte {
+	const modes = singleCode<<6 | singleCode<<4 | singleCode<<2
+	out = append(appendCount(out, count), modes, each.literalsCode(), each.offsetCode(), each.matchCode())
 	var w pending
-	if w.putLowBits(found[0]).used > 0 {
-		for _, s := range slices.Backward(found) {
-			w = w.putLowBits(s)
-			if w.used > 8 {
-				out, w = w.flush(out)
-			}
+	for low := each.lowBits(); low.used > 0 && count > 0; count-- {
+		w = pending{w.word | low.word<<(w.used&63), w.used + low.used}
+		if w.used > 16 {
+			out, w = w.flush(out)
 		}
 	}
 	return w.put(1, 1).finish(out)
 }
 
-// appendCoded writes from the last sequence to the first, since a reader goes backwards.
-func appendCoded(out []byte, found []sequence, tables *[3]table) []byte {
-	literals, offsets, matches := &tables[literalsKind], &tables[offsetKind], &tables[matchKind]
-	s := found[len(found)-1]
-	literalsState := literals.start(s.literalsCode())
-	offsetState := offsets.start(s.offsetCode())
-	matchState := matches.start(s.matchCode())
-	out, w := pending{}.putLowBits(s).flush(out)
-	for i := len(found) - 2; i >= 0; i-- {
-		s = found[i]
-		offsetState, w = offsets.step(offsetState, s.offsetCode(), w)
-		matchState, w = matches.step(matchState, s.matchCode(), w)
-		literalsState, w = literals.step(literalsState, s.literalsCode(), w)
-		if s.offset() != repeatDistance || s.literals() >= 16 {
-			out, w = w.flush(out)
-			w = w.putLowBits(s)
-		}
-		if w.used > 32 {
-			out, w = w.flush(out)
-		}
+// lowBits returns the extra low bits that a sequence's codes do not give.
+func (s sequence) lowBits() pending {
+	return pending{}.put(uint32(s.literals()), literalsBits[s.literalsCode()]).put(s.offset(), s.offsetCode())
+}
+
+func (e *Encoder) appendSequences(found []sequence) {
+	e.out = appendCount(e.out, len(found))
+	if len(found) == 0 {
+		return
 	}
-	return w.put(matchState, matches.log).put(offsetState, offsets.log).
-		put(literalsState, literals.log).put(1, 1).finish(out)
+	var counts [3][maxCodes]int
+	for _, s := range found {
+		counts[literalsKind][s.literalsCode()]++
+		counts[offsetKind][s.offsetCode()]++
+		counts[matchKind][s.matchCode()]++
+	}
+	modes := len(e.out)
+	e.out = append(e.out, 0)
+	for kind := range e.tables {
+		var mode byte
+		e.out, mode = e.tables[kind].build(e.out, &counts[kind], len(found))
+		e.out[modes] |= mode << (6 - 2*kind)
+	}
+	states := e.findSteps(found)
+	out, w := appendSteps(e.out, found, e.steps[:len(found)])
+	for _, kind := range [...]int{matchKind, offsetKind, literalsKind} {
+		w = w.put(states[kind], e.tables[kind].log)
+	}
+	e.out = w.put(1, 1).finish(out)
+}
+
+// findSteps walks the three tables from the last sequence to the first, since a reader goes backwards. It returns the
+// states in which a reader starts. Writing the steps in a pass of its own lets both loops fit in registers.
+func (e *Encoder) findSteps(found []sequence) [3]uint32 {
+	last := found[len(found)-1]
+	literals := e.tables[literalsKind].start(last.literalsCode())
+	offset := e.tables[offsetKind].start(last.offsetCode())
+	match := e.tables[matchKind].start(last.matchCode())
+	e.steps[len(found)-1] = 1
+	for i := len(found) - 2; i >= 0; i-- {
+		s, step := found[i], uint32(1)
+		literals, step = e.tables[literalsKind].step(literals, s.literalsCode(), step)
+		match, step = e.tables[matchKind].step(match, s.matchCode(), step)
+		offset, step = e.tables[offsetKind].step(offset, s.offsetCode(), step)
+		e.steps[i] = step
+	}
+	return [3]uint32{literalsKind: literals, offsetKind: offset, matchKind: match}
+}
+
+// appendSteps writes each sequence's step and low bits, the last sequence first.
+func appendSteps(out []byte, found []sequence, steps []uint32) ([]byte, pending) {
+	const mostBytes = 3 + 2 + 4
+	at := len(out)
+	out = slices.Grow(out, mostBytes*len(found)+8)[:at+mostBytes*len(found)+8]
+	var w pending
+	for i := len(found) - 1; i >= 0; i-- {
+		s, step := found[i], steps[i]
+		w = w.put(step, uint8(bits.Len32(step|1)-1))
+		if literals := s.literals(); literals >= 16 {
+			w = w.put(uint32(literals), literalsBits[s.literalsCode()])
+			binary.LittleEndian.PutUint64(out[at:at+8], w.word)
+			at, w = at+int(w.used/8), pending{w.word >> (w.used & 56), w.used % 8}
+		}
+		w = w.put(s.offset(), s.offsetCode())
+		binary.LittleEndian.PutUint64(out[at:at+8], w.word)
+		at, w = at+int(w.used/8), pending{w.word >> (w.used & 56), w.used % 8}
+	}
+	return out[:at], w
 }
 
 // pending is the bits that are not yet whole bytes of the output. It holds up to 63.
@@ -164,18 +180,16 @@ type table struct {
 
 func (t *table) start(code uint8) uint32 { return uint32(t.states[t.codes[code].first]) }
 
-// step returns the next state, and writes the bits that lead a decoder from it back to state.
-func (t *table) step(state uint32, code uint8, w pending) (uint32, pending) {
+// step returns the next state. It shifts into taken the bits that lead a decoder from there back to state.
+func (t *table) step(state uint32, code uint8, taken uint32) (uint32, uint32) {
 	c := &t.codes[code%maxCodes]
 	width := (state + c.toWidth) >> 16 & 31
 	next := state >> width
-	return uint32(t.states[c.first+uint8(next)-c.count]),
-		pending{w.word | uint64(state-next<<width)<<(w.used&63), w.used + uint64(width)}
+	return uint32(t.states[c.first+uint8(next)-c.count]), (taken-next)<<width + state
 }
 
 // build makes the table for codes with those counts, appends its description, and returns the mode that announces it.
 func (t *table) build(out []byte, counts *[maxCodes]int, total int) ([]byte, byte) {
-	const singleCode, described = 1, 2
 	if code := slices.Index(counts[:], total); code >= 0 {
 		*t = table{}
 		return append(out, byte(code)), singleCode
