@@ -139,7 +139,7 @@ func (e *encoder) endDictionary() error {
 	e.chunkBytes = len(e.body)
 	err := e.addPage(page{
 		dictionary: true, encoding: pq.Encodings.Plain,
-		entries: d.values.Values(), hint: plainHint(e.physical, e.body, 0),
+		entries: d.values.Values(), hint: PlainHint(e.physical, e.body, 0),
 	})
 	e.method = undecided
 	return err
@@ -185,7 +185,7 @@ func (e *encoder) addDataPages(growth float64) (err error) {
 			e.body = appendHybrid(append(e.body, byte(width)), take(&indices, values), width)
 		} else {
 			e.body = appendPlain(e.body, e.physical, e.pieces...)
-			hint = plainHint(e.physical, e.body, hint.Start)
+			hint = PlainHint(e.physical, e.body, hint.Start)
 		}
 		err = e.addPage(page{encoding: encoding, entries: entries, hint: hint})
 	}

@@ -41,8 +41,8 @@ func appendPlain(dst []byte, physical pq.Type, leaves ...column.Leaf) []byte {
 	return dst
 }
 
-// plainHint describes the values that [appendPlain] put in body from start on.
-func plainHint(physical pq.Type, body []byte, start int) frame.Hint {
+// PlainHint describes the PLAIN values that a page has from start on.
+func PlainHint(physical pq.Type, body []byte, start int) frame.Hint {
 	switch {
 	case physical == pq.Types.Int64, physical == pq.Types.Double:
 		return frame.Hint{Start: start, Stride: 8, Doubles: physical == pq.Types.Double}

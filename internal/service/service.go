@@ -159,7 +159,7 @@ func checkFormats(ctx context.Context, cfg *config.Config) error {
 // LimitMemory tunes the garbage collector so that garbage does not double the heap. budget covers what a worker holds,
 // and a fixed overhead covers the rest of the heap. Rows hold no pointers, so frequent collections cost little.
 func LimitMemory(budget int64) {
-	const overhead, least, garbagePercent = 32 << 20, 80 << 20, 50
+	const overhead, least, garbagePercent = 32 << 20, 80 << 20, 35
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(garbagePercent)
 	}

@@ -76,11 +76,11 @@ func TestTargetsAreJudgedByTheMedianTheBestPeerAndTheWorstPeak(t *testing.T) {
 	for _, want := range []string{
 		"| `tenfold` | icefence | 2 (1 to 7) | 1,000 |",
 		"| Kafka Connect, tuned table (cold) |",
-		"Flink's | at most 1/4 | 0.286 | **missed** |",
+		"Flink's | at most 1/5 | 0.286 | **missed** |",
 		"Connect sink's | at most 1/6 |  | not measured |",
 		"Avro: CPU per record, against JSON | at most 1 | 1 | met |",
 		"Shuffled keys: CPU per byte, against plain | under 2 | 2 | **missed** |",
-		"Peak memory, plain | under 400 MiB | 700 MiB | **missed** |",
+		"Peak memory, plain | under 300 MiB | 700 MiB | **missed** |",
 		"Peak memory, 16 MiB records | under 640 MiB |  | not measured |",
 		"Peak memory, every run | under 640 MiB | 700 MiB | **missed** |",
 	} {
@@ -94,7 +94,7 @@ func TestTargetsAreJudgedByTheMedianTheBestPeerAndTheWorstPeak(t *testing.T) {
 			Width float64 `xml:"width,attr"`
 		} `xml:"g>rect"`
 	}
-	must(t, xml.Unmarshal([]byte(chart(report{results: measured}.rows(true))), &drawn))
+	must(t, xml.Unmarshal([]byte(chart(report{results: measured}.rows(scenario.compared))), &drawn))
 	if len(drawn.Bars) != 16 || drawn.Bars[1].Width != 10*drawn.Bars[0].Width {
 		t.Errorf("bars %v, want 4 in each of 4 panels, and Flink's ten times as long as the first", drawn.Bars)
 	}

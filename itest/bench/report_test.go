@@ -31,7 +31,7 @@ func (r report) publish(t *testing.T) {
 	}
 	reference := filepath.Join(into, "docs", "reference")
 	must(t, os.MkdirAll(reference, 0o755))
-	must(t, os.WriteFile(filepath.Join(reference, "performance.svg"), []byte(chart(r.rows(true))), 0o644))
+	must(t, os.WriteFile(filepath.Join(reference, "performance.svg"), []byte(chart(r.rows(scenario.compared))), 0o644))
 	for name, blocks := range map[string]map[string]string{
 		"docs/reference/performance.md": {"figures": r.figures(), "sizing": r.sizing()},
 		"README.md":                     {"headline": r.headline()},
@@ -65,10 +65,10 @@ type row struct {
 	result
 }
 
-// rows returns the scenarios that ran: those of the comparison, or the others.
-func (r report) rows(compared bool) (rows []row) {
+// rows returns the scenarios of one kind that ran.
+func (r report) rows(kind func(scenario) bool) (rows []row) {
 	for _, s := range scenarios {
-		if result, ran := r.results[s.name]; ran && s.compared() == compared {
+		if result, ran := r.results[s.name]; ran && kind(s) {
 			if result.cold {
 				s.about += " (cold)"
 			}
@@ -82,19 +82,24 @@ func (r report) figures() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Measured on %s. Each figure is the median of %d, with the least and the most in brackets.\n",
 		r.machine, *repeats)
-	if rows := r.rows(true); len(rows) > 0 {
+	if rows := r.rows(scenario.compared); len(rows) > 0 {
 		fmt.Fprintf(&text, "\n### Side by side\n\n![A bar chart of the table below](performance.svg)\n\n"+
 			"Each sink loaded the same %s JSON records of %.0f bytes.\n\n",
 			whole(rows[0].topic.records), rows[0].topic.recordSize())
 		text.WriteString(figureTable(rows, []string{"Sink"}, func(r row) []string { return []string{r.about} },
 			cpuPerRecord, perSecond, busyCores, peakMiB, bytesPerRow))
 	}
-	if rows := r.rows(false); len(rows) > 0 {
+	if rows := r.rows(scenario.isOtherLoad); len(rows) > 0 {
 		text.WriteString("\n### Other loads\n\n")
 		text.WriteString(figureTable(rows, []string{"Load", "Records"}, func(r row) []string {
 			size := int64(math.Round(r.topic.recordSize()))
 			return []string{r.about, fmt.Sprintf("%s of %s B", whole(r.topic.records), whole(size))}
 		}, cpuPerRecord, cpuPerByte, seconds, peakMiB, bytesPerRow, dataFiles))
+	}
+	if rows := r.rows(scenario.isFloor); len(rows) > 0 {
+		text.WriteString("\n### The floor\n\nThese steps of `plain` were each timed alone.\n\n")
+		text.WriteString(figureTable(rows, []string{"Step"}, func(r row) []string { return []string{r.about} },
+			cpuPerRecord))
 	}
 	return text.String() + "\n"
 }

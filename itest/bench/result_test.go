@@ -87,6 +87,8 @@ func number(value float64) string {
 		return whole(int64(rounded))
 	case rounded >= 10:
 		return fmt.Sprintf("%.1f", rounded)
+	case rounded < 0.1:
+		return fmt.Sprintf("%.3f", rounded)
 	}
 	return fmt.Sprintf("%.2f", rounded)
 }

@@ -24,6 +24,8 @@ func tenfold(plain int64) int64  { return 10 * plain }
 // compared reports whether the scenario is one of those in which the sinks load the same topic.
 func (s scenario) compared() bool { return s.size(1) == tenfold(1) }
 
+func (s scenario) isOtherLoad() bool { return !s.compared() && !s.isFloor() }
+
 var scenarios = []scenario{
 	{"plain", "JSON clicks, no partitioning", jsonClicks, same, icefence()},
 	{"avro", "The same events in Avro", avroClicks, same, icefence()},
@@ -46,6 +48,9 @@ var scenarios = []scenario{
 		rewrite("upkeep", "--upkeep-enabled", "true")},
 	{"retype", "`retype` makes one of its `long` columns a `double`", jsonClicks, fourfold,
 		rewrite("retype", "--column", "user_id", "--to", "double", "--yes")},
+	{"floor-decompress", "Decompressing the batches", jsonClicks, same, decompressAlone},
+	{"floor-scan", "One scan of their bytes", jsonClicks, same, scanAlone},
+	{"floor-compress", "Compressing the pages", jsonClicks, same, compressAlone},
 	{"tenfold", "icefence", jsonClicks, tenfold, icefence()},
 	{"flink", "Flink", jsonClicks, tenfold, peer(startFlink, nil)},
 	{"flink-tuned", "Flink, tuned table", jsonClicks, tenfold, peer(startFlink, tunedParquet)},

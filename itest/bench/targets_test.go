@@ -84,7 +84,7 @@ func (r results) againstConnect() float64 {
 func (r results) targets(memoryMiB int64) []target {
 	allowed := under(float64(memoryMiB+128), " MiB")
 	return []target{
-		{"CPU per record, as a share of Flink's", r.againstFlink(), atMost(1.0/4, "1/4")},
+		{"CPU per record, as a share of Flink's", r.againstFlink(), atMost(1.0/5, "1/5")},
 		{"CPU per record, as a share of the Kafka Connect sink's", r.againstConnect(), atMost(1.0/6, "1/6")},
 		{
 			"Bytes per row, as a share of Flink's in a default table",
@@ -104,7 +104,7 @@ func (r results) targets(memoryMiB int64) []target {
 		{
 			"Peak memory, plain", r.highestPeak(func(name string) bool {
 				return name == "plain" || name == "tenfold"
-			}), under(400, " MiB"),
+			}), under(300, " MiB"),
 		},
 		{"Peak memory, 10,000 table partitions", r["scattered"].figure(peakMiB).most, allowed},
 		{"Peak memory, 16 MiB records", r["large"].figure(peakMiB).most, allowed},

@@ -117,7 +117,7 @@ func (b *partitionBuffer) forgetSegments() { b.segments, b.tail, b.tailBytes = n
 func (b *partitionBuffer) groupRoom() int64 {
 	w := b.table.topic.writer
 	room := w.meter.OpenGroups() / max(w.openFiles.Load(), int64(len(b.table.buffers)), 1)
-	room = min(room, b.table.format.GroupBytes)
+	room = min(room, w.meter.OpenGroup(), b.table.format.GroupBytes)
 	if room <= b.stepBytes() {
 		return 0
 	}
