@@ -33,7 +33,9 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 // Program is a checked expression that gives true or false.
 type Program struct {
 	// Fields lists the parts of a record that the expression reads.
-	Fields  []Field
+	Fields []Field
+	// Test is the expression as plain comparisons, or nil if it has anything else.
+	Test    *Test
 	text    string
 	program cel.Program
 }
@@ -60,7 +62,11 @@ func Compile(text string) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Program{Fields: fieldsOf(checked.NativeRep()), text: text, program: program}, nil
+	compiled := &Program{Fields: fieldsOf(checked.NativeRep()), text: text, program: program}
+	if len(text) <= maxTestBytes {
+		compiled.Test = testOf(checked.NativeRep().Expr())
+	}
+	return compiled, nil
 }
 
 func explain(issue *cel.Error) error {

@@ -32,6 +32,15 @@ func NewTree(depth int, recordSize int64) *Tree {
 	return &Tree{maxDepth: min(depth, DepthCeiling), maxValues: max(int(recordSize/recordBytesPerValue), minValues)}
 }
 
+// Depth returns the limit on depth.
+func (t *Tree) Depth() int { return t.maxDepth }
+
+// Len counts the values.
+func (t *Tree) Len() int { return t.used }
+
+// Fits reports whether the limit on the number of values allows that many.
+func (t *Tree) Fits(values int) bool { return values <= t.maxValues }
+
 // Reset invalidates every value, and drops all references to the record's bytes.
 func (t *Tree) Reset() {
 	if len(t.chunks) > keptChunks {

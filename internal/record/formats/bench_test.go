@@ -10,6 +10,7 @@ import (
 
 	"github.com/icefence/icefence/internal/datafile"
 	"github.com/icefence/icefence/internal/record/column"
+	"github.com/icefence/icefence/internal/record/decode"
 	"github.com/icefence/icefence/internal/record/spec"
 	"github.com/icefence/icefence/internal/tablefmt"
 )
@@ -87,13 +88,17 @@ func (l *loader) toParquet(write writeFunc, properties map[string]string) (size 
 type load struct {
 	name, format string
 	properties   map[string]string
-	reshape      func(b *testing.B, clicks [][]byte) [][]byte
+	reshape      func(b testing.TB, clicks [][]byte) [][]byte
 	partitionBy  []spec.PartitionField
 	types        map[string]string
+	// shaped applies [shapeClicks], and changes wraps the clicks in Debezium's envelopes.
+	shaped, changes bool
+	// trees, if set, counts the values that are decoded into a tree.
+	trees *int
 }
 
 // wrapped puts each record in the field v.
-func wrapped(_ *testing.B, records [][]byte) [][]byte {
+func wrapped(_ testing.TB, records [][]byte) [][]byte {
 	for i, record := range records {
 		records[i] = slices.Concat([]byte(`{"v":`), record, []byte("}"))
 	}
@@ -108,8 +113,13 @@ var loads = []load{
 	// zstd's levels 1 and 2 both select the library's fastest encoder, but only level 1 uses package frame.
 	{name: "json-without-frame", properties: map[string]string{"write.parquet.compression-level": "2"}},
 	{name: "avro", format: spec.FormatAvro}, {name: "protobuf", format: spec.FormatProtobuf},
-	{name: "shuffled", reshape: func(b *testing.B, clicks [][]byte) [][]byte { return shuffleKeys(b, clicks) }},
-	{name: "sparse", reshape: func(_ *testing.B, clicks [][]byte) [][]byte { return sparseRecords(len(clicks)) }},
+	{name: "connect-json", format: spec.FormatConnectJSON},
+	{name: "shaped", shaped: true}, {name: "shaped-avro", format: spec.FormatAvro, shaped: true},
+	{name: "shaped-protobuf", format: spec.FormatProtobuf, shaped: true},
+	{name: "debezium", changes: true}, {name: "debezium-avro", format: spec.FormatAvro, changes: true},
+	{name: "debezium-connect-json", format: spec.FormatConnectJSON, changes: true},
+	{name: "shuffled", reshape: func(b testing.TB, clicks [][]byte) [][]byte { return shuffleKeys(b, clicks) }},
+	{name: "sparse", reshape: func(_ testing.TB, clicks [][]byte) [][]byte { return sparseRecords(len(clicks)) }},
 	{
 		name: "partitioned",
 		partitionBy: []spec.PartitionField{
@@ -119,17 +129,34 @@ var loads = []load{
 }
 
 // open returns a loader whose table has all its columns.
-func (c load) open(b *testing.B, count int) *loader {
+func (c load) open(b testing.TB, count int) *loader {
 	values, decoder := encodedClicks(b, c.format, count)
 	if c.reshape != nil {
 		values = c.reshape(b, values)
 	}
-	l := loaderOf(b, decoder, func(rule *spec.Pipeline) {
+	format := decode.Format{Value: decoder}
+	var keys [][]byte
+	if c.changes {
+		keys, values, format = clickChanges(b, c.format, values)
+	}
+	if c.trees != nil {
+		format.Value = countTrees(format.Value, c.trees)
+	}
+	l := loaderFor(b, format, func(rule *spec.Pipeline) {
 		rule.PartitionBy, rule.Columns.Types = c.partitionBy, c.types
+		if c.shaped {
+			shapeClicks(rule)
+		}
+		if c.changes {
+			rule.Unwrap = spec.UnwrapDebezium
+		}
 	})
 	l.fetch(values)
+	for i, key := range keys {
+		l.records[i].Key = key
+	}
 	all := l.records
-	l.records = all[:1000]
+	l.records = all[:min(count, 1000)]
 	l.load()
 	l.records = all
 	return l

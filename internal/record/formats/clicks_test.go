@@ -104,6 +104,9 @@ func encodedClicks(t testing.TB, format string, count int) (values [][]byte, dec
 	toJSON := func(event click) []byte { return must(json.Marshal(event)) }
 	encode := toJSON
 	switch format {
+	case spec.FormatConnectJSON:
+		decoder = open(t, spec.Pipeline{Format: format}).Value
+		encode = func(event click) []byte { return withConnectSchema(clickParts, toJSON(event)) }
 	case spec.FormatAvro:
 		schema := must(avrolib.SchemaFor[click]())
 		registry, decoders := withRegistry(t, format)

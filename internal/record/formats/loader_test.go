@@ -23,6 +23,10 @@ type loader struct {
 }
 
 func loaderOf(t testing.TB, decoder decode.Decoder, change ...func(*spec.Pipeline)) *loader {
+	return loaderFor(t, decode.Format{Value: decoder}, change...)
+}
+
+func loaderFor(t testing.TB, format decode.Format, change ...func(*spec.Pipeline)) *loader {
 	rule := spec.Pipeline{
 		Topics: []string{"t"}, Table: "web.clicks", Create: true, Columns: spec.Columns{Evolve: true},
 		DeadLetters: spec.DeadLetters{To: spec.DeadLettersDrop},
@@ -31,7 +35,7 @@ func loaderOf(t testing.TB, decoder decode.Decoder, change ...func(*spec.Pipelin
 	for _, apply := range change {
 		apply(&rule)
 	}
-	formats := func(spec.Pipeline) (decode.Format, error) { return decode.Format{Value: decoder}, nil }
+	formats := func(spec.Pipeline) (decode.Format, error) { return format, nil }
 	return &loader{t: t, pipeline: pipeline.New("t", []spec.Pipeline{rule}, formats)}
 }
 

@@ -98,15 +98,30 @@ func (t *Table) convert(partition int32, record *Record) (v conversion) {
 	return v
 }
 
+// isPlainJSON reports whether values take the fast path of a [json.Plan].
+func (t *Table) isPlainJSON() bool { return t.source.plainJSON && t.shaping.IsPlain() }
+
 func (t *Table) convertValue(partition int32, record *Record) conversion {
-	if !t.mayTakeFastPath(record) {
+	binding, cells, tried := t.early.binding, t.early.cells, t.early.record != nil
+	if tried {
+		t.early = earlyRow{}
+		if binding == nil || !t.mayTakeFastPath(record) {
+			t.rows.Rollback()
+		}
+	}
+	t.favour = min(t.favour+2, maxFavour)
+	if !t.mayTakeFastPath(record) || record.Value == nil {
 		return t.convertDecoded(partition, record)
 	}
-	if !t.source.plainJSON || !t.shaping.IsPlain() || record.Value == nil {
-		if cells, ok := t.takeShortcut(record); ok {
-			t.noteWidenings()
-			return conversion{recordErr: t.finishRow(partition, record, cells)}
-		}
+	isPlain := t.isPlainJSON()
+	if !tried && !isPlain {
+		binding, cells = t.takeShortcut(partition, record)
+	}
+	switch {
+	case binding != nil:
+		t.noteWidenings()
+		return conversion{recordErr: t.finishRow(partition, record, cells)}
+	case !isPlain:
 		return t.convertDecoded(partition, record)
 	}
 

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"slices"
 
+	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/route"
 	"github.com/icefence/icefence/internal/record/shape"
 	"github.com/icefence/icefence/internal/record/spec"
@@ -23,6 +24,9 @@ func (p *Pipeline) dropMarkers(record *Record, decision route.Decision) (route.D
 		}
 		unrouted, from := decision.Unrouted != nil && unwraps(&rule.Settings), p.sources[rule.Index]
 		if !unrouted && !slices.ContainsFunc(decision.Choices, expects) || record.checkSize(from.recordSize) != nil {
+			continue
+		}
+		if at := slices.IndexFunc(decision.Choices, expects); at >= 0 && p.isChange(decision.Choices[at].Target) {
 			continue
 		}
 		value := from.valueOf(record)
@@ -49,4 +53,11 @@ func (p *Pipeline) dropMarkers(record *Record, decision route.Decision) (route.D
 		}
 	}
 	return decision, nil
+}
+
+// isChange reports whether a table's shortcut has taken the current record, which it does only with a change.
+func (p *Pipeline) isChange(target *route.Target) bool {
+	// After a fault in the shortcut, the record takes the general path.
+	defer catch(new(*column.RecordError))
+	return p.convertEarly(target) != nil
 }

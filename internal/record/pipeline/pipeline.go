@@ -6,7 +6,6 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
 	"github.com/icefence/icefence/internal/record/route"
 	"github.com/icefence/icefence/internal/record/spec"
@@ -44,6 +43,11 @@ type Pipeline struct {
 	// visited has the tables that the latest records have concerned, and room is how many bytes they may stage.
 	visited []*Table
 	room    int
+	// staging says that the record being routed will be offered to its tables next, so that they may convert it early.
+	// partition is then its partition, and early lists the tables that have tried.
+	staging   bool
+	partition int32
+	early     []*Table
 	// redrive is the current batch's.
 	redrive *Redrive
 	// staged has the tables with an open row for the current record, and rejected says why other tables refused the
@@ -102,7 +106,8 @@ func New(topic string, rules []spec.Pipeline, formats Formats) *Pipeline {
 			return p
 		}
 		from := newSource(format, rule.Settings.Limits)
-		from.tree.Unknown = &p.unknown
+		from.tree.Unknown, from.scratch.Unknown = &p.unknown, &p.unknown
+		from.watch(rule.Fields)
 		p.sources = append(p.sources, from)
 		for _, settings := range rule.Settings.WithOverrides() {
 			p.redactors = addRedactor(p.redactors, from, settings)
@@ -135,14 +140,6 @@ func (p *Pipeline) route(record *Record) (route.Decision, error) {
 		return decision, err
 	}
 	return p.dropMarkers(record, decision)
-}
-
-func (p *Pipeline) peek(rule *route.Rule, values []any) (*column.RecordError, error) {
-	need, recordErr := p.sources[rule.Index].peek(p.record, rule.Fields, values)
-	if need != nil {
-		return nil, fetchError{need}
-	}
-	return recordErr, nil
 }
 
 // fetchError carries a decoder's need through the router.

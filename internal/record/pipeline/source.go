@@ -3,10 +3,10 @@ package pipeline
 import (
 	"github.com/apache/iceberg-go"
 
-	"github.com/icefence/icefence/internal/expr"
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
 	"github.com/icefence/icefence/internal/record/decode/json"
+	"github.com/icefence/icefence/internal/record/shape"
 	"github.com/icefence/icefence/internal/record/spec"
 )
 
@@ -18,6 +18,14 @@ type source struct {
 	plainJSON  bool
 	record     *Record
 	key, value decoded
+
+	// splitter is nil if values take no shortcuts, and scratch is the tree of those that do.
+	splitter decode.Splitter
+	scratch  *decode.Tree
+	// watched has the paths that routing reads in a value. scans has the shortcuts that fill excerpt with only those.
+	watched [][]string
+	excerpt *shape.Excerpt
+	scans   map[decode.Writer]decode.Shortcut
 }
 
 // decoded is the key or the value of the current record. root is nil if the record has none.
@@ -32,12 +40,13 @@ type decoded struct {
 func newSource(format decode.Format, limits spec.Limits) *source {
 	s := &source{
 		tree: decode.NewTree(limits.Depth, limits.RecordSize), recordSize: limits.RecordSize,
-		plainJSON: format.Value == nil,
+		plainJSON: format.Value == nil, scratch: decode.NewTree(limits.Depth, limits.RecordSize),
 	}
 	s.value.decoder = format.Value
 	if s.plainJSON {
 		s.value.decoder = &json.Decoder{}
 	}
+	s.splitter, _ = s.value.decoder.(decode.Splitter)
 	s.key.decoder = format.Key
 	if format.Key == nil {
 		s.key.decoder = rawKey{}
@@ -91,29 +100,22 @@ func (s *source) decode(p *decoded, data []byte) {
 	}
 }
 
-// peek stores the fields that the router asks for in values. It leaves an entry unchanged if the record lacks that
-// field.
-func (s *source) peek(
-	record *Record, fields []expr.Field, values []any,
-) (need decode.Need, recordErr *column.RecordError) {
-	defer catch(&recordErr)
-	if recordErr := record.checkSize(s.recordSize); recordErr != nil {
-		return nil, recordErr
+// split returns the writer schema and the body of a value that may take a shortcut, or nil. A value that has been
+// decoded takes none.
+func (s *source) split(record *Record) (decode.Writer, []byte) {
+	if s.splitter == nil || record.Value == nil || s.record == record && s.value.done {
+		return nil, nil
 	}
-	for i, field := range fields {
-		partOf := s.valueOf
-		if field.Root == expr.Key {
-			partOf = s.keyOf
-		}
-		p := partOf(record)
-		if p.need != nil || p.recordErr != nil {
-			return p.need, p.recordErr
-		}
-		if found := exactlyAt(p.root, field.Path); found != nil {
-			values[i] = found.Native()
-		}
+	return s.splitter.Split(record.Value, record.Headers)
+}
+
+// release drops all references to records.
+func (s *source) release() {
+	s.moveTo(nil)
+	s.scratch.Reset()
+	if s.excerpt != nil {
+		s.excerpt.Release()
 	}
-	return nil, nil
 }
 
 // exactlyAt follows a path case-sensitively, as CEL does within an object.

@@ -54,8 +54,11 @@ type Table struct {
 	base     *schema.Base
 	plan     *shape.Plan
 	jsonPlan *json.Plan
-	// jsonPlan is the fast path for JSON, and shortcuts has the fast paths for Avro and Protobuf.
-	shortcuts shortcuts
+	// jsonPlan is the fast path for JSON that needs no shaping, and bindings has all the others.
+	bindings bindings
+	early    earlyRow
+	// favour is not negative while the table gets at least half of the records that its rule looks at.
+	favour int
 	// compatible has the writer schemas that need no change to the table. overflowing has those with fields that the
 	// table has no room for.
 	compatible, overflowing map[writers]bool
@@ -164,7 +167,7 @@ func (t *Table) bind(to Shape, frozen bool) error {
 	if t.byNumber {
 		t.numbering = schema.NewNumbering(to, layout, frozen)
 	}
-	t.bound, t.frozen, t.base, t.compatible, t.shortcuts = to, frozen, base, nil, shortcuts{}
+	t.bound, t.frozen, t.base, t.compatible, t.bindings = to, frozen, base, nil, bindings{}
 	t.rows, t.plan, t.jsonPlan = column.NewBuffer(layout), shape.NewPlan(base, options), json.NewPlan(layout, options)
 	if t.Name != archiveTable {
 		t.plan.Table = t.Name

@@ -81,6 +81,7 @@ func (p *Pipeline) fill(batch Batch, limit int, ledgers map[string]int64) (n int
 	for staged := 0; n < limit && staged < p.room; n++ {
 		p.staged, p.rejected, p.ignored = p.staged[:0], p.rejected[:0], 0
 		dropped, need, err := p.stage(batch.Partition, batch.Records[n:])
+		p.dropEarlyRows()
 		if need != nil || err != nil {
 			for _, table := range p.staged {
 				table.rows.Rollback()
@@ -120,9 +121,10 @@ func (p *Pipeline) fill(batch Batch, limit int, ledgers map[string]int64) (n int
 func (p *Pipeline) release() {
 	p.record, p.unknown = nil, p.unknown[:0]
 	for _, s := range p.sources {
-		s.moveTo(nil)
+		s.release()
 	}
 	for _, table := range p.visited {
+		table.bindings.release()
 		if table.keyed != nil {
 			table.keyed.filtered = nil
 		}
@@ -133,7 +135,9 @@ func (p *Pipeline) release() {
 // choose a schema.
 func (p *Pipeline) stage(partition int32, records []Record) (dropped bool, need *Need, err error) {
 	record := &records[0]
+	p.staging, p.partition = p.redrive == nil, partition
 	decision, err := p.route(record)
+	p.staging = false
 	if err != nil {
 		need, err = p.explain(err, partition, record)
 		return false, need, err

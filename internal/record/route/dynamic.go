@@ -120,6 +120,7 @@ func (r *Router) choose(rule *Rule, record Record) (*Target, *column.RecordError
 }
 
 func (r *Rule) fill(record Record) (string, *column.RecordError) {
+	r.see(record)
 	r.placeholders = r.placeholders[:0]
 	for _, field := range r.template.Fields {
 		text, fault := nameText(r.lookUp(field))

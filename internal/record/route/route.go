@@ -31,13 +31,9 @@ type Record struct {
 	Tombstone bool
 }
 
-// Absent stands for a field that a record does not have.
-type Absent struct{}
-
-// Peek decodes rule.Fields of the current record, in the rule's formats, into values, which starts out all [Absent]. A
-// value is nil, a bool, int64, uint64, float64, string, []byte, time.Time, []any or map[string]any. A record error
-// makes the record a dead letter. Route returns any other error to its caller.
-type Peek func(rule *Rule, values []any) (*column.RecordError, error)
+// Peek decodes rule.Fields of the current record, in the rule's formats, into values. A field that the record lacks is
+// nil. A record error makes the record a dead letter. Route returns any other error to its caller.
+type Peek func(rule *Rule, values []*decode.Value) (*column.RecordError, error)
 
 // Target is a table that the topic feeds.
 type Target struct {

@@ -1,7 +1,6 @@
 package route
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/icefence/icefence/internal/record/column"
+	"github.com/icefence/icefence/internal/record/decode"
+	"github.com/icefence/icefence/internal/record/decode/json"
 	"github.com/icefence/icefence/internal/record/spec"
 )
 
@@ -32,20 +33,16 @@ func newRig(t *testing.T, catalog *[]string, pipelines ...spec.Pipeline) *rig {
 }
 
 func peekAt(value string) Peek {
-	return func(rule *Rule, values []any) (*column.RecordError, error) {
-		var root any
-		if value != "" && json.Unmarshal([]byte(value), &root) != nil {
-			return column.RecordErrorf(column.Malformed, "not JSON"), nil
+	return func(rule *Rule, values []*decode.Value) (*column.RecordError, error) {
+		tree := decode.NewTree(10, 0)
+		root := tree.New()
+		if value != "" {
+			if _, recordErr := new(json.Decoder).Decode(tree, root, []byte(value), nil); recordErr != nil {
+				return recordErr, nil
+			}
 		}
 		for i, field := range rule.Fields {
-			found, ok := root, true
-			for _, name := range field.Path {
-				object, _ := found.(map[string]any)
-				found, ok = object[name]
-			}
-			if ok {
-				values[i] = found
-			}
+			values[i] = root.At(field.Path...)
 		}
 		return nil, nil
 	}

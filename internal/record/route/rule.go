@@ -9,6 +9,7 @@ import (
 
 	"github.com/icefence/icefence/internal/expr"
 	"github.com/icefence/icefence/internal/record/column"
+	"github.com/icefence/icefence/internal/record/decode"
 	"github.com/icefence/icefence/internal/record/spec"
 )
 
@@ -23,7 +24,7 @@ type Rule struct {
 	// Reads is all that the rule reads of a record, with the headers and a raw key.
 	Reads []expr.Field
 
-	when, dropIf *expr.Program
+	when, dropIf *condition
 	template     spec.Template
 	// static is the table of a template with no placeholders. Other rules have a pattern and known instead.
 	static  *Target
@@ -32,12 +33,13 @@ type Rule struct {
 	// shared caches the results of checkShared.
 	shared map[*Target]*column.RecordError
 
-	readsHeaders, readsRawKey bool
+	readsHeaders, readsRawKey, readsKey bool
 	// keyed caches that setting. judgesKeys says that the conditions read nothing of a record but its key.
 	keyed, judgesKeys bool
-	// values and seen hold the current record.
-	values       []any
+	// values holds the current record's Fields, and seen holds all that the rule reads of it once isSeen is set.
+	values       []*decode.Value
 	seen         expr.Record
+	isSeen       bool
 	placeholders []string
 }
 
@@ -67,7 +69,7 @@ func newRule(index int, topic string, settings spec.Pipeline) (r *Rule, err erro
 		fields = append(fields, program.Fields...)
 		return program
 	}
-	r.when, r.dropIf = compile("when", settings.When), compile("drop-if", settings.DropIf)
+	when, dropIf := compile("when", settings.When), compile("drop-if", settings.DropIf)
 	r.keyed = settings.Keyed()
 	r.judgesKeys = !slices.ContainsFunc(fields, func(field expr.Field) bool { return field.Root != expr.Key })
 	r.Reads = expr.Outermost(fields)
@@ -78,15 +80,19 @@ func newRule(index int, topic string, settings spec.Pipeline) (r *Rule, err erro
 		case field.Root == expr.Key && (settings.KeyFormat == "" || settings.KeyFormat == spec.FormatRaw):
 			r.readsRawKey = true
 		default:
-			r.Fields = append(r.Fields, field)
+			r.Fields, r.readsKey = append(r.Fields, field), r.readsKey || field.Root == expr.Key
 		}
 	}
-	r.values = make([]any, len(r.Fields))
+	r.values = make([]*decode.Value, len(r.Fields))
+	r.when, r.dropIf = newCondition(when, r.Fields), newCondition(dropIf, r.Fields)
 	if r.dynamic() {
 		r.pattern = r.template.Pattern()
 	}
 	return r, err
 }
+
+// Static returns the rule's table, or nil if records name it.
+func (r *Rule) Static() *Target { return r.static }
 
 func (r *Rule) dynamic() bool { return len(r.template.Fields) > 0 }
 
@@ -102,8 +108,11 @@ func (r *Rule) evaluate(record Record, peek Peek) (outcome, *column.RecordError,
 	case !r.looksAtRecords():
 		return taken, nil, nil
 	}
-	if recordErr, err := r.read(record, peek); recordErr != nil || err != nil {
-		return taken, recordErr, err
+	r.isSeen = false
+	if len(r.Fields) > 0 {
+		if recordErr, err := peek(r, r.values); recordErr != nil || err != nil {
+			return taken, recordErr, err
+		}
 	}
 	unwanted, dropping := declined, dropped
 	switch {
@@ -116,14 +125,14 @@ func (r *Rule) evaluate(record Record, peek Peek) (outcome, *column.RecordError,
 		unwanted = dropped
 	}
 	if r.when != nil {
-		if wanted, err := r.when.Eval(&r.seen); err != nil {
+		if wanted, err := r.holds(r.when, record); err != nil {
 			return taken, r.failure("when", err), nil
 		} else if !wanted {
 			return unwanted, nil, nil
 		}
 	}
 	if r.dropIf != nil {
-		if drops, err := r.dropIf.Eval(&r.seen); err != nil {
+		if drops, err := r.holds(r.dropIf, record); err != nil {
 			return taken, r.failure("drop-if", err), nil
 		} else if drops {
 			return dropping, nil, nil
@@ -158,9 +167,23 @@ func (r *Rule) checkShared(target *Target) *column.RecordError {
 	return recordErr
 }
 
-// read fills seen with the parts of the record that the rule refers to.
-func (r *Rule) read(record Record, peek Peek) (*column.RecordError, error) {
-	r.seen.Value, r.seen.Key = nil, nil
+func (r *Rule) holds(c *condition, record Record) (bool, error) {
+	// An expression fails on a key or a value that the record lacks altogether.
+	if c.test != nil && !record.Tombstone && (record.Key != nil || !r.readsKey) {
+		if result := c.test(r.values); result != undecided {
+			return result == yes, nil
+		}
+	}
+	r.see(record)
+	return c.program.Eval(&r.seen)
+}
+
+// see fills seen with the parts of the record that the rule refers to.
+func (r *Rule) see(record Record) {
+	if r.isSeen {
+		return
+	}
+	r.isSeen, r.seen.Value, r.seen.Key = true, nil, nil
 	if r.readsHeaders {
 		clear(r.seen.Headers)
 		for _, header := range record.Headers {
@@ -176,15 +199,6 @@ func (r *Rule) read(record Record, peek Peek) (*column.RecordError, error) {
 			r.seen.Key = string(record.Key)
 		}
 	}
-	if len(r.Fields) == 0 {
-		return nil, nil
-	}
-	for i := range r.values {
-		r.values[i] = Absent{}
-	}
-	if recordErr, err := peek(r, r.values); recordErr != nil || err != nil {
-		return recordErr, err
-	}
 	for i, field := range r.Fields {
 		switch {
 		case field.Root == expr.Value && !record.Tombstone:
@@ -193,18 +207,17 @@ func (r *Rule) read(record Record, peek Peek) (*column.RecordError, error) {
 			r.seen.Key = graft(r.seen.Key, field.Path, r.values[i])
 		}
 	}
-	return nil, nil
 }
 
 // graft returns tree with value at path. It makes the enclosing objects even for an absent value, so that has() is
 // false.
-func graft(tree any, path []string, value any) any {
-	_, absent := value.(Absent)
+func graft(tree any, path []string, value *decode.Value) any {
+	absent := value == nil
 	if len(path) == 0 {
 		if absent {
 			return nil
 		}
-		return value
+		return value.Native()
 	}
 	object, _ := tree.(map[string]any)
 	if object == nil {

@@ -14,6 +14,15 @@ import (
 
 // This file applies columns.copy and columns.set.
 
+func (r *Rules) addTo(tree *decode.Tree, row *decode.Value, record *Record) {
+	for i := range r.copies {
+		r.copies[i].apply(tree, row, record)
+	}
+	for i := range r.sets {
+		r.sets[i].apply(tree, row, record)
+	}
+}
+
 // destination is a field of the row, with the objects on the way to it.
 type destination struct {
 	parents []string
@@ -23,6 +32,14 @@ type destination struct {
 func destinationOf(path string) destination {
 	parts := strings.Split(path, ".")
 	return destination{parents: parts[:len(parts)-1], name: parts[len(parts)-1]}
+}
+
+// top returns the name of the row's field that is the destination, or holds it.
+func (d destination) top() string {
+	if len(d.parents) > 0 {
+		return d.parents[0]
+	}
+	return d.name
 }
 
 // parentIn returns the object that gets the field, and creates the object if the row lacks it. An existing object is

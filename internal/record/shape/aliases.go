@@ -7,7 +7,6 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
 	"github.com/icefence/icefence/internal/record/schema"
 )
@@ -177,12 +176,7 @@ func (a Aliases) copyMembers(tree *decode.Tree, dst, src *decode.Value) {
 	}
 }
 
-// Target wraps the target that a shortcut is compiled for, so that the shortcut applies the aliases. tree must be the
-// tree that the shortcut will be given.
-func (a Aliases) Target(target decode.Target, tree *decode.Tree) decode.Target {
-	return alias{inner: a}.target(target, tree)
-}
-
+// target wraps a target so that it applies the alias. tree must be the tree that the shortcut will be given.
 func (a alias) target(target decode.Target, tree *decode.Tree) decode.Target {
 	if a.isEmpty() {
 		return target
@@ -204,17 +198,18 @@ func (t *aliased) Put(rep int16, v *decode.Value) bool {
 	return t.Target.Put(rep, t.alias.apply(t.tree, v))
 }
 
-func (t *aliased) Fields(names []string) (named []decode.Target, rest []*column.Node, ok bool) {
+func (t *aliased) Forms() decode.Forms {
 	if t.alias.reshapes() {
-		return nil, nil, false
+		return t.Target.Forms() & decode.Ignored
 	}
-	renamed := make([]string, len(names))
-	for i, name := range names {
-		renamed[i] = t.alias.inner.of(name).name
+	return t.Target.Forms()
+}
+
+func (t *aliased) Field(name string) decode.Target {
+	one := t.alias.inner.of(name)
+	field := t.Target.Field(one.name)
+	if field == nil || one.spreads {
+		return nil
 	}
-	named, rest, ok = t.Target.Fields(renamed)
-	for i := range named {
-		named[i] = t.alias.inner[names[i]].target(named[i], t.tree)
-	}
-	return named, rest, ok
+	return one.target(field, t.tree)
 }

@@ -157,6 +157,7 @@ func (p *Plan) Append(
 
 func (p *Plan) begin(rows *column.Buffer) {
 	p.rows, p.cells, p.recordErr, p.awaited, p.widenings = rows, 0, nil, nil, p.widenings[:p.standing]
+	p.byShortcut = false
 	p.keys.Reset()
 	p.rescued.reset()
 }

@@ -57,6 +57,8 @@ type Rules struct {
 	// marked has the writer schemas that were passed to markMaps, and latest is the last of them.
 	marked map[iceberg.Type]bool
 	latest iceberg.Type
+	// version counts the calls that may have changed what the rules make of a record.
+	version int
 	// keyParser reads JSON.
 	keyParser decode.Decoder
 	copies    []copyRule
@@ -112,6 +114,7 @@ func NewRules(settings spec.Pipeline, keyParser decode.Decoder) *Rules {
 // NoteTable tells the rules which of the table's columns are maps, and whether the table can get new columns. A map
 // of a former schema counts too, or a retype to a variant or a string would end the exclusions in its values.
 func (r *Rules) NoteTable(schema *iceberg.Schema, former []*iceberg.Schema, frozen bool) {
+	r.version++
 	r.table, r.listsUnchanged = schema, r.debezium && r.canListUnchanged(schema, frozen)
 	for _, each := range append(slices.Clip(former), schema) {
 		r.paths.markMaps(&iceberg.StructType{FieldList: each.Fields()})
@@ -138,6 +141,7 @@ func (r *Rules) noteWriter(value *decode.Value) {
 		r.marked = map[iceberg.Type]bool{}
 	}
 	r.marked[value.Type] = true
+	r.version++
 	envelope, isStruct := value.Type.(*iceberg.StructType)
 	if !r.debezium || !isStruct {
 		r.paths.markMaps(value.Type)
@@ -151,6 +155,9 @@ func (r *Rules) noteWriter(value *decode.Value) {
 		}
 	}
 }
+
+// Version changes whenever a [Binding] may have become stale.
+func (r *Rules) Version() int { return r.version }
 
 // IsPlain reports whether a record's value is its row as it stands.
 func (r *Rules) IsPlain() bool {
@@ -200,12 +207,7 @@ func (r *Rules) shaped(tree *decode.Tree, fields *decode.Value, record *Record) 
 	if r.debezium && !r.mirror && row.First != nil && r.paths.keeps(r.paths.field(tablefmt.ChangeColumn), false) {
 		makeWayFor(row, row.Last())
 	}
-	for i := range r.copies {
-		r.copies[i].apply(tree, row, record)
-	}
-	for i := range r.sets {
-		r.sets[i].apply(tree, row, record)
-	}
+	r.addTo(tree, row, record)
 	if r.survey != nil {
 		r.survey.note(&r.paths, fields, record, row)
 	}

@@ -49,6 +49,7 @@ type Survey struct {
 // StartSurvey makes the rules note what they meet from now on. That is slow, and so only for a sample.
 func (r *Rules) StartSurvey(columns spec.Columns) *Survey {
 	paths := slices.AppendSeq(slices.Concat(columns.Include, columns.Exclude), maps.Keys(columns.Rename))
+	r.version++
 	r.survey = &Survey{
 		Unmatched: spec.SortedSet(paths), Uncopied: slices.Sorted(maps.Keys(columns.Copy)),
 		Fields: Names{}, Sources: Names{}, Row: Names{},

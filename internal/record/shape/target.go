@@ -1,63 +1,122 @@
 package shape
 
 import (
-	"slices"
-
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
 )
 
-// shortcutCells sends long lists down the general path, so that only that path has to enforce limits.
-const shortcutCells = 1 << 14
+// This file has the targets at which a value ends: a column, the lack of one, or nothing.
+
+// maxVacant bounds the names without a column that a target remembers.
+const maxVacant = 1024
 
 // errNoShortcut ends a shortcut. The general path then handles the record, so no user sees it.
 var errNoShortcut = column.RecordErrorf(column.InternalError, "a value needs the general path")
 
-// Root returns what a [decode.Shortcut] is compiled for.
-func (p *Plan) Root() decode.Target { return &target{p, p.root} }
+// ignored is the target of a value that no row holds. Other targets embed it for the methods that they have no use for.
+type ignored struct{}
 
-// AppendBy is [Plan.Append] by a shortcut, which may give up.
-func (p *Plan) AppendBy(
-	shortcut decode.Shortcut, tree *decode.Tree, rows *column.Buffer, data []byte,
-) (cells int, ok bool) {
-	p.begin(rows)
-	p.byShortcut = true
-	ok = shortcut.Append(tree, rows, data)
-	p.rows, p.byShortcut = nil, false
-	clear(p.positions)
-	return p.cells, ok && p.cells <= shortcutCells
-}
+func (ignored) Forms() decode.Forms           { return decode.Ignored }
+func (ignored) Column() *column.Node          { return nil }
+func (ignored) Put(int16, *decode.Value) bool { return true }
+func (ignored) Open()                         {}
+func (ignored) Field(string) decode.Target    { return ignored{} }
+func (ignored) Columns() []*column.Node       { return nil }
+func (ignored) Element() decode.Target        { return ignored{} }
+func (ignored) Grow() bool                    { return true }
 
-type target struct {
+func isIgnored(target decode.Target) bool { return target.Forms()&decode.Ignored != 0 }
+
+// columnTarget is a column at any depth, or a table's root.
+type columnTarget struct {
 	plan  *Plan
 	field *field
+	// schemaless says that the rows have an active [Schemaless].
+	schemaless bool
+	vacant     map[string]*vacant
 }
 
-func (t *target) Column() *column.Node { return t.field.Node }
+func (t *columnTarget) at(f *field) decode.Target {
+	return &columnTarget{plan: t.plan, field: f, schemaless: t.schemaless}
+}
 
-func (t *target) Element() decode.Target { return &target{t.plan, t.field.children[0]} }
-
-func (t *target) Fields(names []string) (named []decode.Target, rest []*column.Node, ok bool) {
-	free := slices.Clone(t.field.children)
-	for _, name := range names {
-		child := t.plan.lookup(t.field, name)
-		at := slices.Index(free, child)
-		if at < 0 {
-			return nil, nil, false
-		}
-		named, free = append(named, &target{t.plan, child}), slices.Delete(free, at, at+1)
+// Forms leaves out what [Plan.readSchemaless] may read in a way of its own.
+func (t *columnTarget) Forms() decode.Forms {
+	switch kind := t.field.Kind; {
+	case kind == column.Struct:
+		return decode.Objects
+	case kind == column.List:
+		return decode.Lists
+	case kind == column.Unsupported, kind >= column.Variant:
+		return 0
+	case !t.schemaless, kind == column.Boolean, kind >= column.String:
+		return decode.Texts | decode.Scalars
+	case kind <= column.Decimal:
+		return decode.Scalars
+	case kind > column.Time:
+		return decode.Texts
 	}
-	for _, child := range free {
-		rest = append(rest, child.Node)
-	}
-	return named, rest, true
+	return 0
 }
 
-func (t *target) Grow() bool {
-	t.plan.cells += max(t.field.End-t.field.First, 1)
-	return t.plan.cells <= shortcutCells
-}
+func (t *columnTarget) Column() *column.Node { return t.field.Node }
 
-func (t *target) Put(rep int16, v *decode.Value) bool {
+func (t *columnTarget) Put(rep int16, v *decode.Value) bool {
 	return t.plan.value(t.field, rep, v) == nil && t.plan.recordErr == nil
+}
+
+func (*columnTarget) Open() {}
+
+func (t *columnTarget) Field(name string) decode.Target {
+	switch child := t.plan.lookup(t.field, name); {
+	case child == dropped:
+		return ignored{}
+	case child != nil:
+		return t.at(child)
+	case t.vacant[name] != nil:
+	case len(t.vacant) == maxVacant || len(name) > column.MaxNameBytes:
+		return nil
+	default:
+		if t.vacant == nil {
+			t.vacant = map[string]*vacant{}
+		}
+		t.vacant[name] = &vacant{parent: t, node: &column.Node{Name: name}}
+	}
+	return t.vacant[name]
+}
+
+func (t *columnTarget) Columns() (nodes []*column.Node) {
+	for _, child := range t.field.children {
+		nodes = append(nodes, child.Node)
+	}
+	return nodes
+}
+
+func (t *columnTarget) Element() decode.Target { return t.at(t.field.children[0]) }
+
+func (t *columnTarget) Grow() bool {
+	t.plan.cells += max(t.field.End-t.field.First, 1)
+	return t.plan.cells <= shortcutValues
+}
+
+// vacant is the target of a field that has no column yet. It takes only a null, which asks for none.
+type vacant struct {
+	ignored
+	parent *columnTarget
+	// node has no leaves. It lets a shortcut notice two fields that would get the same column.
+	node *column.Node
+}
+
+func (*vacant) Forms() decode.Forms { return 0 }
+
+func (t *vacant) Column() *column.Node { return t.node }
+
+func (t *vacant) Put(_ int16, v *decode.Value) bool {
+	plan, f := t.parent.plan, t.parent.field
+	if v.Kind == decode.Null && v.Type == nil {
+		return !plan.base.IsToBeMap(f.Node)
+	}
+	// An empty list or object is as good as a null, unless it may become a variant.
+	return !hasType(v) && v.First == nil && f.hint.Field(t.node.Name) == nil && !plan.base.IsToBeMap(f.Node) &&
+		plan.infer(v, nil) == nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/apache/iceberg-go"
 
@@ -23,10 +24,14 @@ func (p *Plan) Shortcut(root decode.Target) decode.Shortcut {
 	return nil
 }
 
-// byTree is the op of a step that decodes a value in the general path, and hands it to its column.
-const byTree = opBigDecimal + 1
+const (
+	// byTree is the op of a step that decodes a value in the general path, and hands it to its target.
+	byTree = opBigDecimal + 1 + iota
+	// ignore is the op of a step that only checks its value.
+	ignore
+)
 
-// step is a schema node bound to its column.
+// step is a schema node bound to its target.
 type step struct {
 	op     op
 	node   *node
@@ -34,13 +39,26 @@ type step struct {
 	column *column.Node
 	// inner has a record's fields, a union's branches or an array's element.
 	inner   []step
-	missing typed.Missing
+	missing decode.Missing
+}
+
+// formOf has the ops that a shortcut follows without a tree.
+var formOf = map[op]decode.Forms{
+	opNull: decode.Scalars, opBoolean: decode.Scalars, opInt: decode.Scalars, opLong: decode.Scalars,
+	opDouble: decode.Scalars, opString: decode.Texts, opRecord: decode.Objects, opArray: decode.Lists,
 }
 
 func bind(n *node, target decode.Target) step {
 	s := step{op: n.op, node: n, target: target, column: target.Column()}
-	switch {
-	case n.logical, n.op == opString && s.column.ChecksText(), n.op < opRecord && s.column.Kind == column.Struct:
+	switch forms := target.Forms(); {
+	case forms&decode.Ignored != 0:
+		s.op = ignore
+	case n.op == opOptional:
+		for _, branch := range n.members {
+			s.inner = append(s.inner, bind(branch.node, target))
+		}
+	case n.logical, forms&formOf[n.op] == 0, n.op == opString && s.column.ChecksText(),
+		n.op == opArray && n.typ.Entries:
 		s.op = byTree
 	case n.op == opRecord:
 		fields, missing, ok := n.typ.Bind(target)
@@ -51,14 +69,8 @@ func bind(n *node, target decode.Target) step {
 		if !ok {
 			s.op = byTree
 		}
-	case n.op == opOptional:
-		for _, branch := range n.members {
-			s.inner = append(s.inner, bind(branch.node, target))
-		}
-	case n.op == opArray && s.column.Kind == column.List:
+	case n.op == opArray:
 		s.inner = []step{bind(n.element, target.Element())}
-	case n.op != opString && n.op != opLong && n.op != opDouble && n.op != opBoolean:
-		s.op = byTree
 	}
 	return s
 }
@@ -70,11 +82,16 @@ type shortcut struct {
 	reader
 	rows    *column.Buffer
 	scratch decode.Value
+	// skipped counts the fields of ignored records.
+	skipped int
 }
+
+// maxSkipped leaves it to the general path to enforce the limit on a record's values.
+const maxSkipped = 1 << 13
 
 // Append implements [decode.Shortcut].
 func (s *shortcut) Append(tree *decode.Tree, rows *column.Buffer, data []byte) bool {
-	s.reader, s.rows = reader{tree: tree, data: bytes.TrimPrefix(data, s.singleObject)}, rows
+	s.reader, s.rows, s.skipped = reader{tree: tree, data: bytes.TrimPrefix(data, s.singleObject)}, rows, 0
 	ok := s.follow(&s.root, 0, 0) && s.pos == len(s.data)
 	s.data, s.rows, s.scratch = nil, nil, decode.Value{}
 	return ok
@@ -88,6 +105,13 @@ func (s *shortcut) follow(at *step, rep int16, depth int) bool {
 	case opLong:
 		value, ok := s.long()
 		return ok && s.rows.AppendInt(at.column, rep, value) == column.OK
+	case opInt:
+		value, ok := s.long()
+		return ok && value == int64(int32(value)) && s.rows.AppendInt(at.column, rep, value) == column.OK
+	case opNull:
+		return s.rows.AppendNull(at.column, rep) == column.OK
+	case ignore:
+		return s.skip(at.node, depth)
 	case opDouble:
 		data, ok := s.take(8)
 		return ok &&
@@ -99,6 +123,7 @@ func (s *shortcut) follow(at *step, rep int16, depth int) bool {
 		index, ok := s.index(len(at.inner), "union branch")
 		return ok && s.follow(&at.inner[index], rep, depth)
 	case opRecord:
+		at.target.Open()
 		for i := range at.inner {
 			if !s.follow(&at.inner[i], rep, depth+1) {
 				return false
@@ -111,6 +136,31 @@ func (s *shortcut) follow(at *step, rep int16, depth int) bool {
 		s.scratch = decode.Value{}
 		return s.value(at.node, &s.scratch, depth) && at.target.Put(rep, &s.scratch)
 	}
+}
+
+// skip checks a value as [reader.value] does.
+func (s *shortcut) skip(n *node, depth int) bool {
+	switch {
+	case n.logical:
+	case n.op == opNull:
+		return true
+	case n.op == opString:
+		text, ok := s.bytes()
+		return ok && typed.IsUTF8(text)
+	case n.op == opLong:
+		_, ok := s.long()
+		return ok
+	case n.op == opOptional:
+		index, ok := s.index(len(n.members), "union branch")
+		return ok && s.skip(n.members[index].node, depth)
+	case n.op == opRecord:
+		// Records may take no bytes, so only their count bounds the work.
+		s.skipped += len(n.members)
+		return s.skipped <= maxSkipped && s.tree.Check(depth+1) == nil &&
+			!slices.ContainsFunc(n.members, func(field member) bool { return !s.skip(field.node, depth+1) })
+	}
+	s.scratch = decode.Value{}
+	return s.value(n, &s.scratch, depth)
 }
 
 // array gives up on blocks that state their size, which few writers make.

@@ -5,6 +5,7 @@ package connect
 import (
 	"bytes"
 	"crypto/sha256"
+	"slices"
 
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
@@ -15,26 +16,71 @@ import (
 const (
 	maxSchemaBytes = 1 << 20
 	whiteSpace     = " \t\r\n"
+
+	maxRecent, maxRecentBytes = 64, 2 * maxSchemaBytes
 )
 
 // Decoder is the [decode.Decoder] for the envelope. The zero Decoder is ready.
 type Decoder struct {
 	parser json.Decoder
 	plans  typed.Cache[[sha256.Size]byte, typed.Plan]
-	// prefix holds the bytes before the payload in the latest record, and plan is the plan for that record's schema. A
-	// schema is often ten times the size of its payload, and comparing is far cheaper than scanning.
+	// recent has the starts of the latest records that had different schemas, newest first. A schema is often ten times
+	// the size of its payload, and comparing is far cheaper than scanning.
+	recent []start
+}
+
+// start is the bytes before a record's payload, with the plan for the schema in them.
+type start struct {
 	prefix []byte
 	plan   typed.Plan
+}
+
+// Split implements [decode.Splitter].
+func (d *Decoder) Split(data []byte, _ []decode.Header) (decode.Writer, []byte) {
+	plan, payload := d.recall(trimmed(data))
+	writer, _ := plan.(decode.Writer)
+	return writer, payload
+}
+
+func trimmed(data []byte) []byte {
+	return bytes.TrimRight(bytes.TrimPrefix(data, []byte("\ufeff")), whiteSpace)
+}
+
+// recall returns the plan and the payload of a record that starts as a recent one did, or nil.
+func (d *Decoder) recall(data []byte) (typed.Plan, []byte) {
+	for i, known := range d.recent {
+		rest, ok := bytes.CutPrefix(data, known.prefix)
+		if !ok || !bytes.HasSuffix(rest, []byte("}")) || bytes.HasPrefix(rest, []byte("\ufeff")) {
+			continue
+		}
+		if i > 0 {
+			copy(d.recent[1:], d.recent[:i])
+			d.recent[0] = known
+		}
+		return known.plan, rest[:len(rest)-1]
+	}
+	return nil, nil
+}
+
+func (d *Decoder) remember(prefix []byte, plan typed.Plan) {
+	d.recent = slices.Insert(d.recent, 0, start{slices.Clone(prefix), plan})
+	size := 0
+	for i, known := range d.recent {
+		size += len(known.prefix)
+		if i == maxRecent || size > maxRecentBytes {
+			d.recent = slices.Delete(d.recent, i, len(d.recent))
+			return
+		}
+	}
 }
 
 // Decode implements [decode.Decoder].
 func (d *Decoder) Decode(
 	tree *decode.Tree, root *decode.Value, data []byte, _ []decode.Header,
 ) (decode.Need, *column.RecordError) {
-	data = bytes.TrimRight(bytes.TrimPrefix(data, []byte("\ufeff")), whiteSpace)
-	if rest, ok := bytes.CutPrefix(data, d.prefix); ok && len(d.prefix) > 0 && bytes.HasSuffix(rest, []byte("}")) &&
-		!bytes.HasPrefix(rest, []byte("\ufeff")) {
-		return nil, d.plan.Decode(tree, root, rest[:len(rest)-1])
+	data = trimmed(data)
+	if plan, payload := d.recall(data); plan != nil {
+		return nil, plan.Decode(tree, root, payload)
 	}
 	parts, ok := split(data)
 	if !ok {
@@ -50,8 +96,8 @@ func (d *Decoder) Decode(
 	if recordErr != nil {
 		return nil, recordErr
 	}
-	if start := parts.payload.Start; start > parts.schema.Start && start <= 2*maxSchemaBytes {
-		d.prefix, d.plan = append(d.prefix[:0], data[:start]...), plan
+	if start := parts.payload.Start; start > parts.schema.Start && start <= maxRecentBytes {
+		d.remember(data[:start], plan)
 	}
 	return nil, plan.Decode(tree, root, data[parts.payload.Start:parts.payload.End])
 }

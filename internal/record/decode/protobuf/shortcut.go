@@ -27,15 +27,16 @@ func (p *Plan) Shortcut(root decode.Target) decode.Shortcut {
 // boundMessage is a message with its struct column.
 type boundMessage struct {
 	*message
+	target  decode.Target
 	steps   []step
-	missing typed.Missing
+	missing decode.Missing
 	// visit numbers the messages read. A slot has been filled in the current message if its entry in filled equals
 	// visit.
 	visit  uint64
 	filled []uint64
 }
 
-// step is a field with its column.
+// step is a field with its target.
 type step struct {
 	*field
 	target decode.Target
@@ -56,10 +57,10 @@ func bind(m *message, target decode.Target) *boundMessage {
 	if !ok {
 		return nil
 	}
-	bound := &boundMessage{message: m, missing: missing, filled: make([]uint64, len(m.slots))}
+	bound := &boundMessage{message: m, target: target, missing: missing, filled: make([]uint64, len(m.slots))}
 	for i, f := range m.fields {
 		s := step{field: f, target: targets[i], column: targets[i].Column(), value: targets[i]}
-		if f.container == decode.List && s.column.Kind == column.List {
+		if f.container == decode.List && s.target.Forms()&decode.Lists != 0 {
 			s.value = s.target.Element()
 		} else {
 			s.byTree = f.container != decode.Null
@@ -68,12 +69,20 @@ func bind(m *message, target decode.Target) *boundMessage {
 		if f.message != nil && !s.byTree {
 			s.inner = bind(f.message, s.value)
 		}
-		s.byTree = s.byTree || f.logical != nil || f.message != nil && s.inner == nil && !s.isTimestamp() ||
-			f.kind == protoreflect.StringKind && s.valueColumn.ChecksText()
+		s.byTree = s.byTree || f.logical != nil || s.inner == nil && !s.appendsAsItIs()
 		s.isText = !s.byTree && f.container == decode.Null && f.kind == protoreflect.StringKind
 		bound.steps = append(bound.steps, s)
 	}
 	return bound
+}
+
+// appendsAsItIs reports whether [shortcut.value] may take a value that is not read field by field.
+func (s *step) appendsAsItIs() bool {
+	forms := s.value.Forms()
+	if s.kind == protoreflect.StringKind {
+		return forms&decode.Texts != 0 && !s.valueColumn.ChecksText()
+	}
+	return forms&decode.Scalars != 0 && (s.message == nil || s.isTimestamp())
 }
 
 // isTimestamp looks at the fields too, since a registry may hold any definition under a well-known name.
@@ -107,6 +116,7 @@ func (s *shortcut) Append(tree *decode.Tree, rows *column.Buffer, data []byte) b
 
 func (s *shortcut) message(m *boundMessage, rep int16, data []byte, depth int) bool {
 	m.visit++
+	m.target.Open()
 	seen, c := 0, cursor{data: data}
 	for c.next() {
 		f := m.field(c.number)
@@ -149,7 +159,7 @@ func (s *shortcut) message(m *boundMessage, rep int16, data []byte, depth int) b
 func (s *shortcut) absent(at *step, rep int16, depth int) bool {
 	switch {
 	case !at.implicit:
-		return s.rows.AppendMissing(at.column, rep) == column.OK
+		return at.column == nil || s.rows.AppendMissing(at.column, rep) == column.OK
 	case at.byTree || at.container == decode.List:
 		v := s.general.zero(at.field)
 		return s.general.complete(slot{at.field, v}, depth) && at.target.Put(rep, v)

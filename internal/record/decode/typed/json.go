@@ -58,6 +58,8 @@ type refiner struct {
 	*Type
 	fields       map[string]*refiner
 	key, element *refiner
+	// mayFail says that the type has a decimal, whose text may be malformed.
+	mayFail bool
 }
 
 func compileRefiner(t *Type) *refiner {
@@ -65,12 +67,13 @@ func compileRefiner(t *Type) *refiner {
 		return nil
 	}
 	r := &refiner{Type: t, key: compileRefiner(t.Key), element: compileRefiner(t.Element)}
+	r.mayFail = t.Kind == decode.Decimal || r.key != nil && r.key.mayFail || r.element != nil && r.element.mayFail
 	for _, field := range t.Fields {
 		if inner := compileRefiner(field.Type); inner != nil {
 			if r.fields == nil {
 				r.fields = map[string]*refiner{}
 			}
-			r.fields[field.Name] = inner
+			r.fields[field.Name], r.mayFail = inner, r.mayFail || inner.mayFail
 		}
 	}
 	if !t.IsLogical() && t != String && !t.Entries && r.fields == nil && r.key == nil && r.element == nil {

@@ -1,0 +1,305 @@
+package formats
+
+import (
+	"bytes"
+	"cmp"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/icefence/icefence/internal/record/column"
+	"github.com/icefence/icefence/internal/record/decode"
+	"github.com/icefence/icefence/internal/record/decode/json"
+	"github.com/icefence/icefence/internal/record/pipeline"
+	"github.com/icefence/icefence/internal/record/spec"
+)
+
+var shapingSeeds = flag.Uint64("shaping.seeds", 10, "how many random settings to try in each format")
+
+var shapedFormats = []string{spec.FormatJSON, spec.FormatConnectJSON, spec.FormatAvro, spec.FormatProtobuf}
+
+// some returns each of from with a chance of one in n.
+func some[T any](m maker, n int, from ...T) []T {
+	return slices.DeleteFunc(slices.Clone(from), func(T) bool { return m.IntN(n) > 0 })
+}
+
+func somePairs(m maker, n int, pairs ...string) map[string]string {
+	chosen := map[string]string{}
+	for _, pair := range some(m, n, pairs...) {
+		from, to, _ := strings.Cut(pair, "=")
+		chosen[from] = to
+	}
+	return chosen
+}
+
+// settings returns one or two pipelines with random shaping and routing.
+func (m maker) settings(format string, unwraps bool) []spec.Pipeline {
+	rule := spec.Pipeline{
+		Name: "first", Topics: []string{"t"}, Table: "db.a", Create: true, Format: format,
+		KeyFormat:   pick(m, format, format, spec.FormatRaw),
+		Tombstones:  pick(m, spec.TombstonesKeep, spec.TombstonesSkip),
+		DeadLetters: spec.DeadLetters{To: spec.DeadLettersTable, Unrouted: "db.unrouted"},
+		Limits:      spec.Limits{RecordSize: 1 << 20, Depth: 7, Columns: pick(m, 1000, 1000, 1000, 22), Tables: 3},
+	}
+	row := "value."
+	if unwraps {
+		rule.Unwrap, row = spec.UnwrapDebezium, "value.after."
+	} else if m.IntN(5) == 0 {
+		rule.Key, rule.DeletesTable, rule.Tombstones = []string{"id"}, "db.a_deletes", ""
+	}
+	rule.DebeziumDecimals = pick(m, "", "", "", spec.DecimalsPrecise, spec.DecimalsString)
+	rule.Columns = spec.Columns{
+		Evolve: m.IntN(5) > 0, NoRescue: m.IntN(4) == 0, Lowercase: m.IntN(4) == 0,
+		Exclude: some(m, 7, "note", "GEO.lat", "tags", "price", "items.element.sku", "_cdc.position.lsn", "_cdc.key",
+			"_cdc.unchanged", "attrs.k", "geo.value.city"),
+		Rename: somePairs(m, 8, "note=label", "Amount=amount_due", "geo.city=town", "items.sku=code", "gone=new",
+			"_cdc.op=operation", "_cdc=change", "tags=labels", "COUNT=total"),
+		Copy: somePairs(m, 12, row+"id=ident", row+"geo.city=meta.city", row+"tags=all_tags", row+"at=seen",
+			"offset=meta.offset", "headers.h=header", "key.id=key_id", "timestamp=sent", row+"attrs.k=k",
+			row+"price=cost", "value.op=op"),
+		Set: somePairs(m, 10, "origin={table}", "meta.by=test"),
+		Types: somePairs(m, 8, "price=decimal(12,2)", "photo=binary", "attrs=map<string,string>", "at=timestamptz",
+			"count=int", "tags=string", "codes=list<string>", "note=variant", "id=string"),
+	}
+	c := &rule.Columns
+	if c.Types["at"] != "" {
+		c.Units = map[string]string{"at": "ms"}
+	}
+	switch m.IntN(12) {
+	case 0:
+		c.Include = append(some(m, 2, "kind", "geo.city", "tags", "items.sku", "note", "codes"), "id")
+	case 1:
+		c.Copy[pick(m, row+"kind", row+"gone")] = pick(m, "note", "geo.copied", "gone", "_cdc.kind")
+	case 2:
+		c.Exclude = append(c.Exclude, pick(m, "_cdc", "_cdc.position", "geo"))
+	case 3:
+		*c = spec.Columns{Evolve: true, Types: c.Types, Units: c.Units}
+	}
+	if c.Copy != nil && m.IntN(2) == 0 {
+		c.Exclude = append(c.Exclude, secrets...)
+	}
+	rule.When = pick(m, "", "", row+`kind != "b"`, row+`kind in ["a", "é"] || `+row+"count > 3",
+		"has("+row+"geo.city) && "+row+"id >= 1", "size("+row+"tags) > 0", row+`kind == "none"`)
+	rule.DropIf = pick(m, "", "", "", "", row+"id == 7", `has(value.op) && value.op == "r"`)
+	second := rule
+	second.Name, second.Table, second.When = "second", "db.b", pick(m, "", row+`kind.startsWith("a")`)
+	second.Key, second.DeletesTable = nil, ""
+	switch m.IntN(8) {
+	case 0:
+		return []spec.Pipeline{rule, second}
+	case 1:
+		second.Table = "db.a"
+		return []spec.Pipeline{rule, second}
+	case 2:
+		second.Table = "db.of_{" + row + "kind}"
+		return []spec.Pipeline{second}
+	}
+	return []spec.Pipeline{rule}
+}
+
+// secrets has every path to the text "hidden" in a row.
+var secrets = []string{"secret", "geo.secret", "geo.value.secret", "items.secret", "attrs.secret"}
+
+// records returns usual records first, so that the table gets its columns, and then ever more unusual ones.
+func (m maker) records(rule spec.Pipeline, count int) (records []pipeline.Record) {
+	for offset := range count {
+		id := 0
+		if m.odd = []int{0, 3, 10, 40}[4*offset/count]; m.odd > 3 && m.IntN(5) == 0 {
+			id = 1 + m.IntN(2)
+		}
+		if rule.Unwrap != "" {
+			id += envelopeSchema
+		}
+		if m.oddly() {
+			id = heartbeatSchema
+		}
+		record := pipeline.Record{
+			Offset: int64(offset), TimestampMs: int64(m.IntN(9) - 1), Value: m.encode(rule.Format, id),
+		}
+		if m.IntN(8) > 0 && rule.Key == nil || m.oddly() {
+			record.Key = m.encode(rule.KeyFormat, keySchema)
+		}
+		if m.IntN(2) == 0 {
+			record.Headers = []pipeline.Header{{Key: "h", Value: []byte("v")}}
+		}
+		switch {
+		case m.oddly():
+			record.Value = nil
+		case m.oddly():
+			record.Value = record.Value[:m.IntN(len(record.Value))]
+		case m.oddly() && record.Key != nil:
+			record.Key = []byte("3")
+		}
+		records = append(records, record)
+	}
+	return records
+}
+
+// transcript is a [pipeline.Host] that writes down all that comes of records.
+type transcript struct {
+	testing.TB
+	pipeline *pipeline.Pipeline
+	lines    []string
+	// trees counts the values that were decoded into a tree, and leaked names a column that has the text "hidden".
+	trees  int
+	leaked string
+}
+
+// treeCounter is a decoder with its shortcuts.
+type treeCounter struct {
+	decode.Decoder
+	decode.Splitter
+	trees *int
+}
+
+// countTrees takes nil for plain JSON.
+func countTrees(decoder decode.Decoder, trees *int) decode.Decoder {
+	decoder = cmp.Or[decode.Decoder](decoder, &json.Decoder{})
+	return treeCounter{decoder, decoder.(decode.Splitter), trees}
+}
+
+func (c treeCounter) Decode(
+	tree *decode.Tree, root *decode.Value, data []byte, headers []decode.Header,
+) (decode.Need, *column.RecordError) {
+	*c.trees++
+	return c.Decoder.Decode(tree, root, data, headers)
+}
+
+func newTranscript(t testing.TB, rules []spec.Pipeline, shortcuts bool) *transcript {
+	s := &transcript{TB: t}
+	s.pipeline = pipeline.New("t", rules, func(rule spec.Pipeline) (decode.Format, error) {
+		format := (&Formats{value: rule.Format, key: rule.KeyFormat}).decoders(partsRegistry(rule.Format))
+		if format.Key != nil {
+			// Only the general path would come across the key's schema while it looks ahead.
+			_, _ = read(t, format.Key, []byte{0, 0, 0, 0, keySchema})
+		}
+		format.Value = countTrees(format.Value, &s.trees)
+		if !shortcuts {
+			format.Value = treeOnly{format.Value}
+		}
+		return format, nil
+	})
+	return s
+}
+
+func (s *transcript) note(facts ...any) { s.lines = append(s.lines, fmt.Sprintln(facts...)) }
+
+func (s *transcript) Drain() {
+	for _, table := range s.pipeline.Tables() {
+		table.Drain(func(_ []byte, from *column.Cursor, count int) {
+			rows := from.Next(count)
+			for _, node := range rows.Layout.Leaves {
+				leaf := rows.Leaf(node)
+				s.lines = append(s.lines, spellLeaf(table.Name+" "+node.Path, leaf))
+				// A copy reads the record, whatever is excluded.
+				if bytes.Contains(leaf.Data, []byte("hidden")) && node.Path != "meta.city" {
+					s.leaked = table.Name + " " + node.Path
+				}
+			}
+		})
+	}
+}
+
+func spellLeaf(name string, leaf *column.Leaf) string {
+	return fmt.Sprintf("%s %d %d %d %d %q\n", name, leaf.Defs, leaf.Reps, leaf.Nums, leaf.Lens, leaf.Data)
+}
+
+func (s *transcript) Resolve(need *pipeline.Need) error {
+	switch need.Action {
+	case pipeline.Fetch:
+		return need.Fetch.Meet(s.Context())
+	case pipeline.Describe:
+		return need.Table.NotFound()
+	case pipeline.List:
+		need.Listing.Answer(nil)
+		return nil
+	default:
+	}
+	s.note(need.Table.Name, need.Schema)
+	return need.Table.Found(pipeline.Shape{Schema: need.Schema, LastFieldID: need.Schema.HighestFieldID()})
+}
+
+// take skips a record that stops the pipeline.
+func (s *transcript) take(records []pipeline.Record) {
+	for len(records) > 0 {
+		n, err := s.pipeline.Take(pipeline.Batch{Topic: "t", Partition: 2, Records: records}, len(records), nil, s)
+		if err != nil {
+			s.note(err)
+			n++
+		}
+		s.Drain()
+		var counts pipeline.Counts
+		s.pipeline.Counts().MoveTo(&counts)
+		// The fields that Protobuf's schema lacks are named in the order in which they are met, which may differ.
+		s.note(counts.Dropped, counts.RecordErrors, counts.Tables, len(fmt.Sprint(counts)))
+		records = records[n:]
+	}
+}
+
+// compare fails unless the shortcuts change nothing but the time that the records take.
+func compare(t *testing.T, rules []spec.Pipeline, records []pipeline.Record) *transcript {
+	short, long := newTranscript(t, rules, true), newTranscript(t, rules, false)
+	for some := range slices.Chunk(records, 20) {
+		short.take(some)
+		long.take(some)
+	}
+	for i, want := range append(long.lines, "the end") {
+		if got := append(short.lines, "the end")[i]; got != want {
+			t.Fatalf("with %+v\nand when %s, the shortcuts give\n%s\nand the tree\n%s", rules[0].Columns, rules[0].When,
+				got, want)
+		}
+	}
+	return short
+}
+
+func scenarioOf(format string, seed uint64, count int) ([]spec.Pipeline, []pipeline.Record) {
+	m := maker{Rand: rand.New(rand.NewPCG(seed, 18))}
+	rules := m.settings(format, seed%2 == 1)
+	return rules, m.records(rules[0], count)
+}
+
+func TestShapedShortcutsAgreeWithTree(t *testing.T) {
+	for _, format := range shapedFormats {
+		t.Run(format, func(t *testing.T) {
+			t.Parallel()
+			const count = 160
+			tried, quick := 0, 0
+			for seed := range *shapingSeeds {
+				t.Run(fmt.Sprint(seed), func(t *testing.T) {
+					rules, records := scenarioOf(format, seed, count)
+					short := compare(t, rules, records)
+					tried, short.trees = tried+1, 0
+					short.take(records[:count/4])
+					if short.trees < count/8 {
+						quick++
+					}
+					// Nothing says that geo is a map in plain JSON, so no path reaches the secrets in its values.
+					if short.leaked != "" && slices.Contains(rules[0].Columns.Exclude, "secret") &&
+						format != spec.FormatJSON {
+						t.Errorf("%s has an excluded value", short.leaked)
+					}
+				})
+			}
+			if quick < tried/5 {
+				t.Errorf("only %d of %d settings let most usual records take a shortcut", quick, tried)
+			}
+		})
+	}
+}
+
+func FuzzShapedShortcutsAgreeWithTree(f *testing.F) {
+	for i, format := range shapedFormats {
+		for seed := range uint64(2) {
+			_, records := scenarioOf(format, seed, 4)
+			f.Add(uint8(i), seed, records[0].Key, records[0].Value)
+		}
+	}
+	f.Fuzz(func(t *testing.T, format uint8, seed uint64, key, value []byte) {
+		rules, records := scenarioOf(shapedFormats[int(format)%len(shapedFormats)], seed, 40)
+		given := pipeline.Record{Offset: 99, Key: key, Value: value}
+		compare(t, rules, append(records[:10], given, given, records[0]))
+	})
+}
