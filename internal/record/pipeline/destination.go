@@ -156,7 +156,7 @@ func (p *Pipeline) offer(choice route.Choice, partition int32, records []Record)
 		if need := p.lookAhead(d, partition, records); need != nil {
 			return &Need{Action: Fetch, Fetch: need}, nil
 		}
-		need, err := d.change(partition, p.sampleFor(d, records))
+		need, err := d.change(partition, p.sampleFor(d, partition, records))
 		if need == nil && err == nil {
 			return p.offer(choice, partition, records)
 		}

@@ -19,12 +19,12 @@ import (
 const maxSampleRecords = 20_000
 
 // sampleFor returns the records that a schema change looks at: the first, and the later ones for the same table.
-func (p *Pipeline) sampleFor(d *destination, records []Record) []*Record {
+func (p *Pipeline) sampleFor(d *destination, partition int32, records []Record) []*Record {
 	found := []*Record{&records[0]}
-	for i := 1; i < min(len(records), maxSampleRecords); i++ {
-		decision, err := p.route(&records[i])
+	for _, record := range p.laterFor(d, partition, records) {
+		decision, err := p.route(record)
 		if err == nil && slices.Contains(decision.Choices, route.Choice{Target: d.target}) {
-			found = append(found, &records[i])
+			found = append(found, record)
 		}
 	}
 	return found

@@ -48,6 +48,7 @@ type Pipeline struct {
 	staging   bool
 	partition int32
 	early     []*Table
+	ahead     map[int32]*routedAhead
 	// redrive is the current batch's.
 	redrive *Redrive
 	// staged has the tables with an open row for the current record, and rejected says why other tables refused the
@@ -95,6 +96,7 @@ type Formats func(rule spec.Pipeline) (decode.Format, error)
 // settings apply.
 func New(topic string, rules []spec.Pipeline, formats Formats) *Pipeline {
 	p := &Pipeline{topic: []byte(topic), letters: map[string]*Table{}, scratch: decode.NewTree(decode.DepthCeiling, 0)}
+	p.ahead = map[int32]*routedAhead{}
 	p.router, p.conflict = route.New(topic, rules)
 	if p.conflict != nil {
 		return p

@@ -35,12 +35,15 @@ func (p *Pipeline) lookAhead(d *destination, partition int32, records []Record) 
 		return nil
 	}
 	var needs []decode.Need
-	for i := 1; i < min(len(records), maxSampleRecords) && len(needs) < maxSchemasAhead; i++ {
+	for _, record := range p.laterFor(d, partition, records) {
+		if len(needs) == maxSchemasAhead {
+			break
+		}
 		var wait fetchError
-		decision, err := p.route(&records[i])
+		decision, err := p.route(record)
 		if !errors.As(err, &wait) && err == nil && slices.Contains(decision.Choices, route.Choice{Target: d.target}) &&
-			(d.main.readsKeyOf(&records[i]) || d.main.writerOf(&records[i]) == nil) {
-			wait.need = d.main.convert(partition, &records[i]).need
+			(d.main.readsKeyOf(record) || d.main.writerOf(record) == nil) {
+			wait.need = d.main.convert(partition, record).need
 			d.main.rows.Rollback()
 		}
 		if wait.need != nil && !slices.Contains(needs, wait.need) {

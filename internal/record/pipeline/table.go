@@ -92,6 +92,17 @@ type Table struct {
 // Forget makes the next record for the table raise a need to describe it.
 func (t *Table) Forget() { t.state = unknown }
 
+// Unbind is [Table.Forget], and also frees all that was built from the table's shape. No row may be staged.
+func (t *Table) Unbind() {
+	*t = Table{
+		Name: t.Name, DeadLetters: t.DeadLetters, KeyFile: t.KeyFile, holdsDeletes: t.holdsDeletes,
+		topic: t.topic, readRules: t.readRules, keyFile: t.keyFile,
+	}
+	if t.keyFile != nil {
+		t.keyFile.Unbind()
+	}
+}
+
 // NotFound says that the table does not exist. The table must have no staged rows.
 func (t *Table) NotFound() error {
 	bare := iceberg.NewSchema(0, tablefmt.OriginField(1))

@@ -53,6 +53,9 @@ func (p *Pipeline) Take(batch Batch, limit int, ledgers map[string]int64, host H
 	}
 	for needs := 0; needs <= NeedsPerTable*max(len(p.tables), 1); needs++ {
 		n, need, err := p.fill(batch, limit, ledgers)
+		if n > 0 {
+			p.passed(batch.Partition, batch.Records[n-1].Offset)
+		}
 		if _, waits := errors.AsType[*WideningError](err); waits {
 			return n, err
 		}

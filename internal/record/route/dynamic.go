@@ -32,9 +32,10 @@ type knownTables struct {
 type Listing struct { //nolint:errname // It is a question, which travels as an error.
 	// Prefix starts the name of every table that matters.
 	Prefix string
+	// Wanted is the table that the record names.
+	Wanted string
 	router *Router
 	rule   *Rule
-	wanted string
 }
 
 func (c *Listing) Error() string { return "the tables that start with " + c.Prefix + " must be listed" }
@@ -59,13 +60,13 @@ func (c *Listing) Answer(tables []string) {
 			found.counted[name] = true
 		}
 	}
-	settings := rule.Settings.For(c.wanted)
-	if settings.Create && (found.counted[c.wanted] || len(found.counted) < settings.Limits.Tables) {
-		found.creatable = c.wanted
+	settings := rule.Settings.For(c.Wanted)
+	if settings.Create && (found.counted[c.Wanted] || len(found.counted) < settings.Limits.Tables) {
+		found.creatable = c.Wanted
 		found.spare = min(len(found.counted), rule.Settings.Limits.Tables-len(found.counted)) / tablesPerSpare
 	} else {
 		found.closed = !rule.Settings.Create || len(found.counted) >= settings.Limits.Tables
-		found.refused = c.wanted
+		found.refused = c.Wanted
 	}
 	rule.known = found
 }
@@ -109,7 +110,7 @@ func (r *Router) choose(rule *Rule, record Record) (*Target, *column.RecordError
 		c.spare--
 		return r.addTarget(owner, name), nil, nil
 	case c.refused != name && (!c.closed || overridden && settings.Create || c.counted[name] && settings.Create):
-		return nil, nil, &Listing{Prefix: owner.Settings.TablePrefix(), router: r, rule: owner, wanted: name}
+		return nil, nil, &Listing{Prefix: owner.Settings.TablePrefix(), router: r, rule: owner, Wanted: name}
 	case !settings.Create:
 		return nil, column.RecordErrorf(NoTable, "the record names table %s, which does not exist, and create is false",
 			name), nil

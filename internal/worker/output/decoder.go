@@ -36,9 +36,11 @@ type stage struct {
 	*pipeline.Table
 	table *table
 	// bound is the description that the pipeline knows, or nil.
-	bound   *description
-	size    int64
-	visited bool
+	bound *description
+	size  int64
+	// visited says that the decoder lists the stage. visitedAt is the time of the last pass that concerned it.
+	visited   bool
+	visitedAt time.Time
 }
 
 func newDecoder(t *topic) *decoder {
@@ -76,6 +78,7 @@ func (d *decoder) visit(table *pipeline.Table) {
 	if !s.visited {
 		s.visited, d.visited = true, append(d.visited, s)
 	}
+	s.visitedAt = d.topic.passAt
 	if s.bound != s.table.described || !s.table.isCurrent() {
 		s.Forget()
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/icefence/icefence/internal/record/spec"
+	"github.com/icefence/icefence/internal/worker/sink"
 )
 
 // routedRig has met the tables db.t0 and so on, of which the first existed beforehand.
@@ -78,4 +79,61 @@ func TestNewTablesShareListingsUntilTheLimitIsNear(t *testing.T) {
 	create(near, 1281, 1290)
 	equal(t, "dead letters", near.flush().RecordErrors, map[string]int64{"too_many_tables": 8})
 	equal(t, "tables, with that of unrouted records", len(near.catalog.tables), 1341)
+}
+
+func TestIdleTablesGiveUpTheirPlansWhenThoseFillTheirShareOfMemory(t *testing.T) {
+	r := routedRig(t, 100, 100, 100)
+	r.store.forgetful = false
+	bound := func() (stages, formats int) {
+		for _, s := range r.topics["t"].decoders[0].stages {
+			if s.bound != nil {
+				stages++
+			}
+			if s.table.format != nil {
+				formats++
+			}
+		}
+		return stages, formats
+	}
+	r.write(`{"to":1,"a":1}`)
+	r.clock = r.clock.Add(unbindAfter)
+	r.write(`{"to":0}`)
+	equal(t, "stages and formats with enough memory", fmt.Sprint(bound()), "100 100")
+
+	r.cfg.Memory, r.clock = 1<<20, r.clock.Add(unbindAfter/2)
+	r.write(`{"to":0}`)
+	equal(t, "stages and formats of the busy table, and of one with rows", fmt.Sprint(bound()), "1 2")
+	r.write(`{"to":1,"a":2}`, `{"to":2}`)
+	flushed := r.flush()
+	equal(t, "rows on both sides of the pause", pick(r.rowsOf(flushed, "db.t1"), "a"), []string{"1", "2"})
+	equal(t, "rows after the pause", pick(r.rowsOf(flushed, "db.t2"), "to"), []string{"2"})
+
+	replaced := r.catalog.tables["db.t3"]
+	replaced.UUID = "another"
+	r.catalog.tables["db.t3"], r.clock = replaced, r.clock.Add(time.Minute)
+	_, err := sink.Write(t.Context(), r, r.batch(`{"to":3}`))
+	wantError(t, err, sink.ErrBroken, "replaced")
+}
+
+func TestABatchIsNotRoutedAgainForEachTableThatItCreates(t *testing.T) {
+	// Each routing of a record allocates its table's name.
+	allocations := func(later int) uint64 {
+		r := newRig(t, rule(func(p *spec.Pipeline) { p.Table, p.Limits.Tables = "db.t{value.to}", 100 }))
+		var records []string
+		for i := range 100 {
+			records = append(records, fmt.Sprintf(`{"to":%d,"a":1}`, i))
+		}
+		records = append(records, slices.Repeat([]string{`{"to":0}`}, later)...)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		r.write(append(records, `{"to":99,"a":1.5}`)...)
+		runtime.ReadMemStats(&after)
+		equal(t, "a schema that the last record had a vote in", r.outlineOf("db.t99"), "{to:long a:double}")
+		return after.Mallocs - before.Mallocs
+	}
+	const later = 200
+	few, many := allocations(0), allocations(later)
+	if many > few+later*300 {
+		t.Errorf("%d more records take %d more allocations", later, many-few)
+	}
 }

@@ -18,8 +18,8 @@ type table struct {
 	topic       *topic
 	name        string
 	deadLetters bool
-	// described is nil until the catalog has been asked, and format is nil until the table is known to exist. All rows
-	// in buffers can be written with that description and format.
+	// described is nil until the catalog has been asked, and format is nil until the table is known to exist, or
+	// while it is idle. All rows in buffers can be written with that description and format.
 	described *description
 	format    *datafile.Format
 
@@ -36,7 +36,7 @@ type table struct {
 
 // isCurrent reports whether the table's description is valid for this pass.
 func (t *table) isCurrent() bool {
-	return t.topic.writer.catalog.isCurrent(t.described, t.topic.passAt)
+	return t.topic.writer.catalog.isCurrent(t.described, t.topic.passAt) && (t.format != nil || t.described.missing)
 }
 
 // reportedFiles returns the set that the table's files belong to, and starts it if there is none.
@@ -76,7 +76,7 @@ func (t *table) adoptKey(s *stage, found *description) error {
 // adopt switches to a new description. It uses the stage to work out the description's layout.
 func (t *table) adopt(s *stage, found *description) error {
 	old, log := t.described, t.topic.writer.log
-	if t.format == nil {
+	if old != nil && old.missing {
 		old = nil
 	}
 	if old != nil && (found.missing || found.UUID != old.UUID) {
@@ -97,22 +97,23 @@ func (t *table) adopt(s *stage, found *description) error {
 	}
 	// Each decoder has a layout of its own for the same schema. Keeping the existing layout lets files stay open.
 	layout := s.Layout()
-	if old != nil && old.Schema.ID == found.Schema.ID && old.Schema.Equals(found.Schema) {
+	sameSchema := old != nil && old.Schema.ID == found.Schema.ID && old.Schema.Equals(found.Schema)
+	if sameSchema && t.format != nil {
 		layout = t.format.Layout
-	} else if dropped := s.Dropped(); len(dropped) > 0 {
+	} else if dropped := s.Dropped(); len(dropped) > 0 && !sameSchema {
 		log.Info().Str("table", t.name).Str("columns", status.List(dropped)).
 			Msg("leaving out the values of columns that were dropped")
 	}
-	if old != nil && (found.Spec.ID() != old.Spec.ID() || !layout.Extends(t.format.Layout)) {
+	if t.format != nil && (found.Spec.ID() != old.Spec.ID() || !layout.Extends(t.format.Layout)) {
 		t.finishBuffers()
 	}
-	if old == nil || layout != t.format.Layout || !maps.Equal(found.Properties, old.Properties) {
+	if t.format == nil || layout != t.format.Layout || !maps.Equal(found.Properties, old.Properties) {
 		format, err := datafile.NewFormat(layout, found.Properties, tablefmt.OriginColumn)
 		if err != nil {
 			s.bound = nil
 			return pipeline.Stop(fmt.Errorf("table %s cannot be written: %w", t.name, err))
 		}
-		if len(format.Ignored) > 0 {
+		if len(format.Ignored) > 0 && (old == nil || !maps.Equal(found.Properties, old.Properties)) {
 			log.Warn().Str("table", t.name).Int("properties", len(format.Ignored)).Str("first", format.Ignored[0]).
 				Msg("using the default in place of table properties that cannot be read")
 		}

@@ -31,6 +31,7 @@ type task struct {
 // limit. Between passes only this goroutine runs and no row is staged, so tables change only between passes.
 func (w *Writer) Take(batches []pipeline.Batch) []sink.Outcome {
 	defer w.catalog.forgetFailures()
+	w.unbindIdle()
 	outcomes, tasks := make([]sink.Outcome, len(batches)), make([]*task, len(batches))
 	for i, batch := range batches {
 		tasks[i] = &task{Outcome: &outcomes[i], topic: w.topic(batch.Topic), rest: batch}

@@ -52,6 +52,7 @@ type Writer struct {
 	// until spillAt.
 	spillDir string
 	spillAt  time.Time
+	unbindAt time.Time
 
 	// The fields below are shared with other goroutines.
 	cores int
