@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	pq "github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/metadata"
 
 	"github.com/icefence/icefence/internal/record/column"
 )
@@ -24,9 +23,9 @@ type chunk struct {
 	method     compressionMethod
 	chunkBytes int
 
-	// pages include their headers. hasDictionary is set if the first is a dictionary page.
+	// pages include their headers. dictionaryBytes is the length of the first, if that is a dictionary page.
 	pages                                [][]byte
-	hasDictionary                        bool
+	dictionaryBytes                      int64
 	indexedPages, plainPages, deltaPages int32
 	compressed, uncompressed             int64
 	stats                                statistics
@@ -36,7 +35,7 @@ func (c *chunk) keep(p page, encoded []byte, uncompressed int) {
 	c.compressed, c.uncompressed = c.compressed+int64(len(encoded)), c.uncompressed+int64(uncompressed)
 	switch {
 	case p.dictionary:
-		c.pages, c.hasDictionary = slices.Insert(c.pages, 0, encoded), true
+		c.pages, c.dictionaryBytes = slices.Insert(c.pages, 0, encoded), int64(len(encoded))
 	case p.encoding == pq.Encodings.Plain:
 		c.pages, c.plainPages = append(c.pages, encoded), c.plainPages+1
 	case p.encoding == pq.Encodings.DeltaBinaryPacked:
@@ -55,30 +54,12 @@ func (c *chunk) size() int64 {
 }
 
 // write writes a complete chunk, and releases its pages.
-func (c *chunk) write(out *sink, described *metadata.ColumnChunkMetaDataBuilder) error {
-	info := metadata.ChunkMetaInfo{
-		NumValues: c.stats.values, IndexPageOffset: -1, DataPageOffset: out.size,
-		CompressedSize: c.compressed, UncompressedSize: c.uncompressed,
-	}
-	// Readers skip a row group by its dictionary only if these counts say that no page is plain.
-	counts := metadata.EncodingStats{DataEncodingStats: map[pq.Encoding]int32{}}
-	if c.plainPages > 0 {
-		counts.DataEncodingStats[pq.Encodings.Plain] = c.plainPages
-	}
-	if c.deltaPages > 0 {
-		counts.DataEncodingStats[pq.Encodings.DeltaBinaryPacked] = c.deltaPages
-	}
-	if c.hasDictionary {
-		info.DictPageOffset, info.DataPageOffset = out.size, out.size+int64(len(c.pages[0]))
-		counts.DictEncodingStats = map[pq.Encoding]int32{pq.Encodings.Plain: 1}
-		counts.DataEncodingStats[pq.Encodings.RLEDict] = c.indexedPages
-	}
+func (c *chunk) write(out *sink) error {
 	for i, page := range c.pages {
 		if _, err := out.Write(page); err != nil {
 			return err
 		}
 		c.pages[i] = nil
 	}
-	described.SetStats(c.stats.forFooter(c.node, described.Descr()))
-	return described.Finish(info, c.hasDictionary, c.hasDictionary && c.plainPages > 0, counts)
+	return nil
 }

@@ -15,7 +15,7 @@ const (
 )
 
 // compressionMethod says which encoder compresses a chunk's pages. At zstd's fastest level, package frame is chosen if
-// it makes a sample at most a sixteenth larger than the library does.
+// it makes a sample at most a sixteenth larger than the library does. A small chunk needs no choice.
 type compressionMethod uint8
 
 const (
@@ -33,8 +33,15 @@ type compressor struct {
 // compress returns bytes that are valid until the next call.
 func (c *compressor) compress(of *chunk, page []byte, hint frame.Hint) []byte {
 	format := of.format
-	if of.method == undecided && format.Compression == compress.Codecs.Zstd && format.Level <= 1 &&
-		of.chunkBytes >= 4*trialBytes && len(page)-hint.Start >= minFramedBytes {
+	fastest := format.Compression == compress.Codecs.Zstd && format.Level <= 1
+	if fastest && max(of.chunkBytes, len(page)) < frame.SmallBytes {
+		kind := 2 * of.node.First
+		if of.dictionary != nil {
+			kind++ // The page has indices, and not values.
+		}
+		return c.framer.EncodeSmall(page, hint, kind)
+	}
+	if fastest && of.method == undecided && len(page)-hint.Start >= minFramedBytes {
 		sample := page[hint.Start:min(hint.Start+trialBytes, len(page))]
 		byLibrary := len(c.withCodec(format, sample))
 		byFrame := len(c.framer.Encode(sample, frame.Hint{Stride: hint.Stride, Doubles: hint.Doubles}))

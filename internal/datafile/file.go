@@ -7,9 +7,8 @@ import (
 	"fmt"
 	"io"
 	"math"
-
-	"github.com/apache/arrow-go/v18/parquet/metadata"
-	"github.com/apache/arrow-go/v18/parquet/schema"
+	"slices"
+	"sync"
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/datafile/shred"
@@ -20,23 +19,26 @@ const (
 	magic = "PAR1"
 	// writeStepBytes is how many bytes of pages [File.WriteGroup] encodes before it writes them.
 	writeStepBytes = 4 << 20
+	// usualChunkBytes is what the footer usually needs for a column chunk.
+	usualChunkBytes = 128
 )
 
-// File is a Parquet file that is being written. After an error it must be discarded.
+// File is a Parquet file that is being written. After an error or [File.Finish] it must be discarded.
 type File struct {
 	Format *Format
 	// Cores, if set, is a semaphore that bounds how many files encode at once. A file does not hold it during I/O.
 	Cores chan struct{}
 
 	sink    sink
-	footer  *metadata.FileMetaDataBuilder
 	rows    int64
 	splits  []int64
 	columns []statistics
+	// groups has the footer's entries for the row groups that have been written.
+	groups thrift
 
 	// The first rows decide how variants are stored, and so the schema.
 	variants map[*column.Node]*shred.Plan
-	schema   *schema.Schema
+	footer   *footerTemplate
 
 	// open has the columns of the open row group, if there is one. The layout's leaf i is open[firsts[i]:firsts[i+1]],
 	// which is more than one column only for a variant.
@@ -51,6 +53,9 @@ type sink struct {
 	size     int64
 }
 
+// sinkBuffers are large enough for a small file to take one write.
+var sinkBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 32<<10) }}
+
 func (s *sink) Write(data []byte) (int, error) {
 	n, err := s.buffered.Write(data)
 	s.size += int64(n)
@@ -59,10 +64,9 @@ func (s *sink) Write(data []byte) (int, error) {
 
 // NewFile starts a file on out, which it never closes.
 func (f *Format) NewFile(out io.Writer) *File {
-	return &File{
-		Format: f, sink: sink{buffered: bufio.NewWriterSize(out, 16<<10)},
-		columns: make([]statistics, len(f.Layout.Leaves)),
-	}
+	buffered, _ := sinkBuffers.Get().(*bufio.Writer)
+	buffered.Reset(out)
+	return &File{Format: f, sink: sink{buffered: buffered}, columns: make([]statistics, len(f.Layout.Leaves))}
 }
 
 // Size is the number of bytes so far, with the pages of the open row group.
@@ -119,8 +123,7 @@ func (f *File) WriteGroup(buffers []*column.Buffer) (err error) {
 			return err
 		}
 	}
-	ordinal, group := min(len(f.splits), math.MaxInt16), f.footer.AppendRowGroup()
-	f.splits, f.rows = append(f.splits, f.sink.size), f.rows+int64(f.openRows)
+	start := f.sink.size
 	for i, encoded := 0, 0; i < len(f.columns); i++ {
 		if i == encoded {
 			encoded, err = f.encode(i, buffers, 1, writeStepBytes)
@@ -130,14 +133,15 @@ func (f *File) WriteGroup(buffers []*column.Buffer) (err error) {
 		}
 		for c := f.firsts[i]; c < f.firsts[i+1]; c++ {
 			f.columns[i].bytes += f.open[c].compressed
-			if err := f.open[c].write(&f.sink, group.NextColumnChunk()); err != nil {
+			if err := f.open[c].write(&f.sink); err != nil {
 				return err
 			}
 		}
 	}
-	group.SetNumRows(f.openRows)
+	f.groups = f.appendRowGroup(slices.Grow(f.groups, usualChunkBytes*len(f.open)), start)
+	f.splits, f.rows = append(f.splits, start), f.rows+int64(f.openRows)
 	f.open, f.openRows = nil, 0
-	return group.Finish(0, int16(ordinal))
+	return nil
 }
 
 // begin counts the buffers' rows.
@@ -146,7 +150,7 @@ func (f *File) begin(buffers []*column.Buffer) error {
 	for _, buffer := range buffers {
 		rows += buffer.Rows()
 	}
-	if f.schema == nil && rows > 0 {
+	if f.footer == nil && rows > 0 {
 		if err := f.chooseSchema(buffers); err != nil {
 			return err
 		}
@@ -156,13 +160,10 @@ func (f *File) begin(buffers []*column.Buffer) error {
 }
 
 func (f *File) chooseSchema(first []*column.Buffer) (err error) {
-	f.schema = f.Format.schema
+	f.footer = f.Format.footer
 	f.variants, err = f.planVariants(first)
 	if len(f.variants) > 0 {
-		f.schema, err = f.Format.newSchema(f.variants)
-	}
-	if err == nil {
-		f.footer = metadata.NewFileMetadataBuilder(f.schema, f.Format.footerProperties, nil)
+		f.footer, err = f.Format.newFooter(f.variants)
 	}
 	return err
 }
@@ -173,7 +174,7 @@ func (f *File) openGroup(rows int) {
 	if f.open != nil || f.openRows == 0 {
 		return
 	}
-	f.open, f.firsts = make([]chunk, 0, f.schema.NumColumns()), append(f.firsts[:0], 0)
+	f.open, f.firsts = make([]chunk, 0, len(f.footer.columns)), append(f.firsts[:0], 0)
 	for i, leaf := range f.Format.Layout.Leaves {
 		nodes, plan := f.Format.Layout.Leaves[i:i+1], f.variants[leaf]
 		if plan != nil {
@@ -181,7 +182,7 @@ func (f *File) openGroup(rows int) {
 		}
 		for _, node := range nodes {
 			f.open = append(f.open, chunk{
-				format: f.Format, node: node, physical: f.schema.Column(len(f.open)).PhysicalType(),
+				format: f.Format, node: node, physical: f.footer.columns[len(f.open)].physical,
 				unordered: plan != nil && shred.IsEncoded(node),
 			})
 		}
@@ -235,6 +236,7 @@ func (f *File) Finish() (described control.File, err error) {
 	}
 	described = control.File{
 		Content: "data", SchemaID: f.Format.Layout.Schema.ID, Rows: f.rows, Bytes: f.Size(), SplitOffsets: f.splits,
+		Columns: make([]control.ColumnStats, 0, len(f.columns)),
 	}
 	for i, node := range f.Format.Layout.Leaves {
 		switch mode, plan := f.Format.Metrics[i], f.variants[node]; {
@@ -251,16 +253,16 @@ func (f *File) Finish() (described control.File, err error) {
 }
 
 func (f *File) writeFooter() error {
-	footer, err := f.footer.Finish()
-	if err != nil {
-		return err
+	start := f.sink.size
+	// Flush reports any error.
+	for _, part := range [][]byte{f.footer.head, appendRowGroups(nil, f.rows, len(f.splits)), f.groups, f.footer.tail} {
+		_, _ = f.sink.Write(part)
 	}
-	size, err := footer.WriteTo(&f.sink, nil)
-	if err != nil {
-		return err
-	}
-	if _, err := f.sink.Write(append(binary.LittleEndian.AppendUint32(nil, uint32(size)), magic...)); err != nil {
-		return err
-	}
-	return f.sink.buffered.Flush()
+	_, _ = f.sink.Write(append(binary.LittleEndian.AppendUint32(nil, uint32(f.sink.size-start)), magic...))
+	buffered := f.sink.buffered
+	err := buffered.Flush()
+	f.sink.buffered = nil
+	buffered.Reset(nil)
+	sinkBuffers.Put(buffered)
+	return err
 }

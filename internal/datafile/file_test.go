@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"math"
 	"math/big"
 	"math/rand/v2"
@@ -230,6 +231,7 @@ func TestChunksReadBack(t *testing.T) {
 		}
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			reader, described := write(layout, properties, groups...)
+			checkFooter(t, reader, described)
 			for i, want := range wants {
 				checkChunk(t, reader.RowGroup(i), s.kind, want)
 			}
@@ -252,6 +254,26 @@ func TestChunksReadBack(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// checkFooter has arrow-go write what it has read. A field that it skipped, or an offset or size that does not add up,
+// makes the file's length differ.
+func checkFooter(t *testing.T, reader *file.Reader, described control.File) {
+	footer, at := reader.MetaData(), int64(len(magic))
+	for i, group := range footer.RowGroups {
+		if group.GetFileOffset() != at || described.SplitOffsets[i] != at || int(group.GetOrdinal()) != i {
+			t.Errorf("row group %d starts at %d, and the footer has %v", i, at, group)
+		}
+		chunk := group.Columns[0].MetaData
+		if start := cmp.Or(chunk.GetDictionaryPageOffset(), chunk.DataPageOffset); start != at ||
+			chunk.TotalUncompressedSize != group.TotalByteSize {
+			t.Errorf("the chunk at %d is described as %v", at, chunk)
+		}
+		at += group.GetTotalCompressedSize()
+	}
+	if size := at + must(footer.WriteTo(io.Discard, nil)) + 8; size != described.Bytes {
+		t.Errorf("the footer accounts for %d of %d bytes", size, described.Bytes)
 	}
 }
 

@@ -1,13 +1,11 @@
 // Package datafile encodes column buffers as Iceberg data files, and describes them for a manifest.
-// It encodes pages itself, and uses arrow-go's schemas, footers and codecs.
+// It encodes pages and their metadata itself, and uses arrow-go's schemas and codecs.
 package datafile
 
 import (
 	"fmt"
 
-	pq "github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
-	"github.com/apache/arrow-go/v18/parquet/schema"
 
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/writeprops"
@@ -22,10 +20,9 @@ type Format struct {
 	writeprops.Settings
 
 	keepNames bool
-	// schema is that of every file, unless the layout has a variant.
-	schema           *schema.Schema
-	footerProperties *pq.WriterProperties
-	codec            compress.Codec
+	// footer is that of every file, unless the layout has a variant.
+	footer *footerTemplate
+	codec  compress.Codec
 }
 
 // NewFormat reads a table's write properties. The top-level column named by favoured gets default metrics, however many
@@ -37,10 +34,9 @@ func NewFormat(layout *column.Layout, properties map[string]string, favoured str
 	}
 	f := &Format{Layout: layout, Settings: writeprops.Read(properties, leaves, favoured)}
 	var err error
-	if f.schema, err = f.newSchema(nil); err != nil {
+	if f.footer, err = f.newFooter(nil); err != nil {
 		return nil, fmt.Errorf("no Parquet schema: %w", err)
 	}
-	f.footerProperties = pq.NewWriterProperties(pq.WithCompression(f.Compression), pq.WithCreatedBy(createdBy))
 	f.codec, err = compress.GetCodec(f.Compression)
 	return f, err
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/icefence/icefence/internal/datafile/frame"
 )
 
+// The values of PageType.
+const dataPage, dictionaryPage = 0, 2
+
 // page describes a dictionary page, or a data page of version 1.
 type page struct {
 	dictionary bool
@@ -22,7 +25,6 @@ type page struct {
 func (p page) appendHeader(dst []byte, size int, compressed []byte) []byte {
 	// A field starts with the delta from the previous field's id, and its type.
 	const nextI32, structType, stop = 1<<4 | 5, 12, 0
-	const dataPage, dictionaryPage = 0, 2
 	fields := func(values ...int32) {
 		for _, value := range values {
 			dst = binary.AppendVarint(append(dst, nextI32), int64(value))

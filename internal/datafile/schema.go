@@ -22,7 +22,7 @@ const noID = -1
 func (f *Format) KeepNames() error {
 	f.keepNames = true
 	var err error
-	f.schema, err = f.newSchema(nil)
+	f.footer, err = f.newFooter(nil)
 	return err
 }
 
@@ -32,8 +32,8 @@ type schemaBuilder struct {
 	variants  map[*column.Node]*shred.Plan
 }
 
-// newSchema builds the schema of a file. A variant with no plan is given as one column of bytes, which no file has.
-func (f *Format) newSchema(variants map[*column.Node]*shred.Plan) (*schema.Schema, error) {
+// newFooter builds the schema of a file. A variant with no plan is given as one column of bytes, which no file has.
+func (f *Format) newFooter(variants map[*column.Node]*shred.Plan) (*footerTemplate, error) {
 	fields, err := schemaBuilder{f.keepNames, variants}.childNodes(f.Layout.Root)
 	if err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ func (f *Format) newSchema(variants map[*column.Node]*shred.Plan) (*schema.Schem
 	if err != nil {
 		return nil, err
 	}
-	return schema.NewSchema(root), nil
+	return newFooterTemplate(schema.NewSchema(root))
 }
 
 func (b schemaBuilder) childNodes(parent *column.Node) (schema.FieldList, error) {

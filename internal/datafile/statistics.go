@@ -6,8 +6,7 @@ import (
 	"math"
 	"unicode/utf8"
 
-	"github.com/apache/arrow-go/v18/parquet/metadata"
-	"github.com/apache/arrow-go/v18/parquet/schema"
+	pq "github.com/apache/arrow-go/v18/parquet"
 
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/internal/record/column"
@@ -111,16 +110,14 @@ func compareSigned(a, b []byte) int {
 	return bytes.Compare(a, b)
 }
 
-// forFooter omits the bounds of a chunk that has a NaN. With bounds, a reader that looks for NaN would wrongly skip the
-// chunk.
-func (s *statistics) forFooter(node *column.Node, described *schema.Column) metadata.EncodedStatistics {
-	footer := metadata.EncodedStatistics{Signed: !node.InBytes && described.SortOrder() == schema.SortSIGNED}
-	footer.SetNullCount(s.nulls)
+// footerBounds gives none for a chunk that has a NaN. With bounds, a reader that looks for NaN would wrongly skip the
+// chunk. Numbers are appended to room.
+func (s *statistics) footerBounds(node *column.Node, physical pq.Type, room []byte) (_, _ []byte, bounded bool) {
 	if !s.bounded || s.nans > 0 || max(len(s.lower.Bytes), len(s.upper.Bytes)) > maxFooterBound {
-		return footer
+		return nil, nil, false
 	}
 	if node.InBytes {
-		return *footer.SetMin(append([]byte{}, s.lower.Bytes...)).SetMax(append([]byte{}, s.upper.Bytes...))
+		return s.lower.Bytes, s.upper.Bytes, true
 	}
 	lower, upper := s.lower.Num, s.upper.Num
 	if isFloat(node) {
@@ -133,10 +130,9 @@ func (s *statistics) forFooter(node *column.Node, described *schema.Column) meta
 			upper = 0
 		}
 	}
-	plain := func(num int64) []byte {
-		return appendPlain(nil, described.PhysicalType(), column.Leaf{Nums: []int64{num}})
-	}
-	return *footer.SetMin(plain(lower)).SetMax(plain(upper))
+	room = appendPlain(room, physical, column.Leaf{Nums: []int64{lower}})
+	room = appendPlain(room, physical, column.Leaf{Nums: []int64{upper}})
+	return room[:len(room)/2], room[len(room)/2:], true
 }
 
 // merge adds the statistics of more rows. It copies their bounds, since the rows' memory is reused. It keeps one

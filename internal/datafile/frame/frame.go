@@ -19,6 +19,7 @@ const (
 	blockBytes = 64 << 10
 	// minMatch is the shortest match that zstd can encode.
 	minMatch = 3
+	magic    = 0xFD2FB528
 )
 
 // Hint says that a page may hold records of Stride bytes, from Start on. A wrong hint makes the frame larger, but never
@@ -47,6 +48,7 @@ type Encoder struct {
 	text    textCoder
 	huffman huff0.Scratch
 	tables  [3]table
+	small   smallCoder
 }
 
 // Size is the memory that grows with the pages.
@@ -54,7 +56,7 @@ func (e *Encoder) Size() int { return cap(e.out) }
 
 // Encode returns a frame that is valid until the next call. The page must be shorter than 2 GiB.
 func (e *Encoder) Encode(page []byte, hint Hint) []byte {
-	const magic, oneSegmentWithSizeInFourBytes, emptyLastBlock = 0xFD2FB528, 2<<6 | 1<<5, 1
+	const oneSegmentWithSizeInFourBytes, emptyLastBlock = 2<<6 | 1<<5, 1
 	e.out = append(binary.LittleEndian.AppendUint32(e.out[:0], magic), oneSegmentWithSizeInFourBytes)
 	e.out, e.distance = binary.LittleEndian.AppendUint32(e.out, uint32(len(page))), 0
 	if hint.Doubles {

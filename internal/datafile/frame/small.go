@@ -1,0 +1,196 @@
+package frame
+
+import (
+	"encoding/binary"
+	"math"
+	"math/bits"
+
+	"github.com/klauspost/compress/huff0"
+)
+
+const (
+	// SmallBytes is the longest page that [Encoder.EncodeSmall] takes.
+	SmallBytes = 32 << 10
+	// A page or some literals below minCodedBytes are stored as they are.
+	minCodedBytes = 64
+	// maxMatch is the longest match whose length has no low bits.
+	maxMatch = minMatch + 31
+)
+
+// smallCoder is what the small pages of many files share. Building a Huffman tree takes longer than coding a small
+// page with it, and a column's next page can nearly always use the same tree.
+type smallCoder struct {
+	// seen maps the hash of five bytes to the offset at which they last began, in any page.
+	seen  [1 << 12]uint16
+	trees [128]*tree
+	coded []byte
+}
+
+type tree struct {
+	huff0.Scratch
+	// counts are what the tree was built from. description is empty if there is no tree.
+	counts      [256]uint32
+	description []byte
+}
+
+// EncodeSmall is [Encoder.Encode] for a page of up to SmallBytes, in which it looks for any repeats. Pages of the
+// same kind are expected to have similar bytes. A wrong kind only takes time.
+func (e *Encoder) EncodeSmall(page []byte, hint Hint, kind int) []byte {
+	const oneSegment, sizeInTwoBytes, lastBlock, compressed = 1 << 5, 1 << 6, 1, 2 << 1
+	e.out, e.distance = binary.LittleEndian.AppendUint32(e.out[:0], magic), 0
+	if len(page) < 256 {
+		e.out = append(e.out, oneSegment, byte(len(page)))
+	} else {
+		e.out = binary.LittleEndian.AppendUint16(append(e.out, oneSegment|sizeInTwoBytes), uint16(len(page)-256))
+	}
+	start := len(e.out)
+	if len(page) >= minCodedBytes {
+		var found []sequence
+		if hint.Stride == 8 && !hint.Doubles {
+			found = e.findEnds(page, 0, hint.Start+8, 8)
+		} else {
+			found = e.findRepeats(page)
+		}
+		e.out = e.small.appendLiterals(append(e.out, 0, 0, 0), e.gather(page, found), kind)
+		e.appendSequences(found)
+		if size := len(e.out) - start - 3; size < len(page) {
+			header := size<<3 | compressed | lastBlock
+			e.out[start], e.out[start+1], e.out[start+2] = byte(header), byte(header>>8), byte(header>>16)
+			return e.out
+		}
+	}
+	e.out = append(appendLittle(e.out[:start], 3, uint64(len(page))<<3|lastBlock), page...)
+	return e.out
+}
+
+// findRepeats takes the first match that it meets, and looks less often the longer it meets none. It returns none if
+// they would not pay for their tables.
+func (e *Encoder) findRepeats(page []byte) []sequence {
+	const shortest, tableBytes, sequenceBytes = 5, 24, 3
+	found, seen, taken, saved := e.sequences[:0], &e.small.seen, 0, 0
+	for at := 0; at+8 <= len(page); {
+		word := binary.LittleEndian.Uint64(page[at:])
+		slot := &seen[word<<24*0x9e3779b97f4a7c15>>52]
+		from := int(*slot)
+		*slot = uint16(at)
+		if from >= at || (word^binary.LittleEndian.Uint64(page[from:]))<<24 != 0 {
+			at += 1 + (at-taken)>>5
+			continue
+		}
+		end := at + shortest + commonPrefix(page[from+shortest:], page[at+shortest:])
+		for at > taken && from > 0 && page[at-1] == page[from-1] {
+			at, from = at-1, from-1
+		}
+		for distance := at - from; end-at >= shortest; at = taken {
+			length, offset := min(end-at, maxMatch), distance+3
+			if at > taken {
+				offset = e.offsetOf(distance)
+			}
+			found, saved = append(found, newSequence(at-taken, length, offset)), saved+length-sequenceBytes
+			taken, e.distance = at+length, distance
+		}
+	}
+	if saved < tableBytes {
+		return nil
+	}
+	return found
+}
+
+// commonPrefix counts the bytes with which later starts like earlier, which is longer.
+func commonPrefix(earlier, later []byte) (n int) {
+	for ; n+8 <= len(later); n += 8 {
+		if differ := binary.LittleEndian.Uint64(earlier[n:]) ^ binary.LittleEndian.Uint64(later[n:]); differ != 0 {
+			return n + bits.TrailingZeros64(differ)/8
+		}
+	}
+	return n
+}
+
+func (c *smallCoder) appendLiterals(out, literals []byte, kind int) []byte {
+	const raw, huffman, longestSizes = 0, 2, 3 << 2
+	size := uint64(len(literals)) << 4
+	if t := c.treeFor(literals, kind); t != nil {
+		code, oneStream := huff0.Compress4X, len(literals) < 1<<10
+		if oneStream {
+			code = huff0.Compress1X
+		}
+		t.Reuse, t.Out = huff0.ReusePolicyMust, c.coded
+		streams, _, err := code(literals, &t.Scratch)
+		c.coded, t.Out, t.OutData = t.Out, nil, nil
+		if coded := uint64(len(t.description) + len(streams)); err == nil && coded < uint64(len(literals)) {
+			if oneStream {
+				out = appendLittle(out, 3, coded<<14|size|huffman)
+			} else {
+				out = appendLittle(out, 5, coded<<22|size|longestSizes|huffman)
+			}
+			return append(append(out, t.description...), streams...)
+		}
+	}
+	return append(appendLittle(out, 3, size|longestSizes|raw), literals...)
+}
+
+// treeFor returns a tree that suits the literals, or nil if Huffman coding would save little.
+func (c *smallCoder) treeFor(literals []byte, kind int) *tree {
+	if len(literals) < minCodedBytes {
+		return nil
+	}
+	var counts [256]uint32
+	for _, symbol := range literals {
+		counts[symbol]++
+	}
+	least, symbols := entropyBytes(&counts, len(literals))
+	if least+symbols/2+8 > len(literals)-len(literals)/8 {
+		return nil
+	}
+	slot := &c.trees[uint(kind)%uint(len(c.trees))]
+	if *slot == nil {
+		*slot = &tree{}
+	}
+	t := *slot
+	// A small sample's entropy is lower than that of its source, by about a bit for each symbol that it has.
+	switch size := t.EstimateSize(&counts); {
+	case len(t.description) == 0:
+	case size >= 0 && size <= least+least/16+symbols/4+8:
+		return t
+	case size < 0:
+		// The earlier symbols stay, so that pages with different rare ones do not take turns.
+		for symbol, count := range t.counts {
+			counts[symbol] += count - count/2
+		}
+	}
+	t.counts, t.description = counts, t.description[:0]
+	if t.BuildCTable(&counts) != nil {
+		return nil
+	}
+	description, err := t.AppendTable(t.description)
+	if err != nil {
+		return nil
+	}
+	t.description = description
+	return t
+}
+
+// entropyBytes returns the fewest bytes that any code takes for the counted symbols, and how many of them differ.
+func entropyBytes(counts *[256]uint32, total int) (size, symbols int) {
+	sum := timesLog(uint32(total))
+	for _, count := range counts {
+		sum -= timesLog(count)
+		symbols += int(min(count, 1))
+	}
+	return int(sum / 8), symbols
+}
+
+// timesLog is n times its logarithm to the base 2.
+func timesLog(n uint32) float32 {
+	if n < uint32(len(smallTimesLog)) {
+		return smallTimesLog[n]
+	}
+	return float32(float64(n) * math.Log2(float64(n)))
+}
+
+var smallTimesLog = func() (products [512]float32) {
+	for n := 1; n < len(products); n++ {
+		products[n] = float32(float64(n) * math.Log2(float64(n)))
+	}
+	return products
+}()
