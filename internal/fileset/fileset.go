@@ -14,6 +14,7 @@ import (
 	"github.com/icefence/icefence/internal/budget"
 	"github.com/icefence/icefence/internal/dest"
 	"github.com/icefence/icefence/internal/filelist"
+	"github.com/icefence/icefence/internal/filename"
 )
 
 const (
@@ -47,6 +48,7 @@ type Set struct {
 
 	options Options
 	table   *dest.Table
+	owner   filename.Owner
 
 	// creating guards created, which has every file that was begun, and Summary.OldestFileMs, if hasAge.
 	creating sync.Mutex
@@ -74,7 +76,10 @@ func New(table *dest.Table, options Options) *Set {
 	if options.Around == nil {
 		options.Around = func(string) (func(), error) { return func() {}, nil }
 	}
-	return &Set{Summary: control.TableFiles{Table: table.Name, UUID: table.UUID}, options: options, table: table}
+	return &Set{
+		Summary: control.TableFiles{Table: table.Name, UUID: table.UUID}, options: options, table: table,
+		owner: filename.OwnerOf(options.Group, table.UUID),
+	}
 }
 
 // Add lists a finished data file. Until the set overflows, files are ordered by rank, and then by the order of the

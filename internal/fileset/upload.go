@@ -32,8 +32,11 @@ func (s *Set) Create(ctx context.Context, location string) (*Upload, error) {
 // createIn begins a file among a table's data, under a name that tells a sweep its owner and its age.
 func (s *Set) createIn(ctx context.Context, table *dest.Table, extension string) (*Upload, error) {
 	createdMs := s.options.Now().UnixMilli()
-	name := filename.OwnerOf(s.options.Group, table.UUID).New(createdMs)
-	return s.create(ctx, table.Store, table.DataLocation+"/"+name+extension, createdMs)
+	owner := s.owner
+	if table.UUID != s.table.UUID {
+		owner = filename.OwnerOf(s.options.Group, table.UUID)
+	}
+	return s.create(ctx, table.Store, table.DataLocation+"/"+owner.New(createdMs)+extension, createdMs)
 }
 
 // Put writes a whole file among a table's data, and makes it durable. It does not list the file.

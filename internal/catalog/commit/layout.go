@@ -154,8 +154,9 @@ func hasValidForm(data []byte, typ iceberg.Type) bool {
 }
 
 func withMetrics(builder *iceberg.DataFileBuilder, columns []control.ColumnStats) *iceberg.DataFileBuilder {
-	sizes, values, nulls, nans := map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int]int64{}
-	lower, upper := map[int][]byte{}, map[int][]byte{}
+	n := len(columns)
+	sizes, values, nulls := make(map[int]int64, n), make(map[int]int64, n), make(map[int]int64, n)
+	nans, lower, upper := map[int]int64{}, make(map[int][]byte, n), make(map[int][]byte, n)
 	for _, column := range columns {
 		id := column.FieldID
 		sizes[id] = column.Bytes

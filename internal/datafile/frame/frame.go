@@ -102,7 +102,7 @@ func (e *Encoder) block(page []byte, at int, hint Hint) {
 			found = e.findEnds(page, at, max(at, hint.Start+hint.Stride), hint.Stride)
 		}
 		e.appendLiterals(e.gather(page[at:], found))
-		e.appendSequences(found)
+		e.appendSequences(found, nil)
 	}
 	header := (len(e.out)-start-3)<<3 | compressed
 	if size := len(page) - at; len(e.out)-start-3 >= size {

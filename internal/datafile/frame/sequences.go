@@ -79,7 +79,8 @@ func (s sequence) lowBits() pending {
 	return pending{}.put(uint32(s.literals()), literalsBits[s.literalsCode()]).put(s.offset(), s.offsetCode())
 }
 
-func (e *Encoder) appendSequences(found []sequence) {
+// appendSequences uses the kept tables where they suit. kept may be nil.
+func (e *Encoder) appendSequences(found []sequence, kept *[3]keptTable) {
 	e.out = appendCount(e.out, len(found))
 	if len(found) == 0 {
 		return
@@ -94,7 +95,11 @@ func (e *Encoder) appendSequences(found []sequence) {
 	e.out = append(e.out, 0)
 	for kind := range e.tables {
 		var mode byte
-		e.out, mode = e.tables[kind].build(e.out, &counts[kind], len(found))
+		if kept != nil {
+			e.out, mode = kept[kind].lend(e.out, &e.tables[kind], &counts[kind], len(found))
+		} else {
+			e.out, mode = e.tables[kind].build(e.out, &counts[kind], len(found))
+		}
 		e.out[modes] |= mode << (6 - 2*kind)
 	}
 	states := e.findSteps(found)

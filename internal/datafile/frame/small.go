@@ -17,13 +17,18 @@ const (
 	maxMatch = minMatch + 31
 )
 
-// smallCoder is what the small pages of many files share. Building a Huffman tree takes longer than coding a small
-// page with it, and a column's next page can nearly always use the same tree.
+// smallCoder is what the small pages of many files share. Building a Huffman tree and the tables for sequences
+// takes longer than coding a small page with them, and a column's next page can nearly always use the same ones.
 type smallCoder struct {
-	// seen maps the hash of five bytes to the offset at which they last began, in any page.
+	// seen maps the hash of six bytes to the offset at which they last began, in any page.
 	seen  [1 << 12]uint16
-	trees [128]*tree
+	kinds [128]*pageKind
 	coded []byte
+}
+
+type pageKind struct {
+	tree   tree
+	tables [3]keptTable
 }
 
 type tree struct {
@@ -51,8 +56,12 @@ func (e *Encoder) EncodeSmall(page []byte, hint Hint, kind int) []byte {
 		} else {
 			found = e.findRepeats(page)
 		}
-		e.out = e.small.appendLiterals(append(e.out, 0, 0, 0), e.gather(page, found), kind)
-		e.appendSequences(found)
+		kept := &e.small.kinds[kind%len(e.small.kinds)]
+		if *kept == nil {
+			*kept = &pageKind{}
+		}
+		e.out = e.small.appendLiterals(append(e.out, 0, 0, 0), e.gather(page, found), &(*kept).tree)
+		e.appendSequences(found, &(*kept).tables)
 		if size := len(e.out) - start - 3; size < len(page) {
 			header := size<<3 | compressed | lastBlock
 			e.out[start], e.out[start+1], e.out[start+2] = byte(header), byte(header>>8), byte(header>>16)
@@ -66,15 +75,15 @@ func (e *Encoder) EncodeSmall(page []byte, hint Hint, kind int) []byte {
 // findRepeats takes the first match that it meets, and looks less often the longer it meets none. It returns none if
 // they would not pay for their tables.
 func (e *Encoder) findRepeats(page []byte) []sequence {
-	const shortest, tableBytes, sequenceBytes = 5, 24, 3
+	const shortest, tableBytes, sequenceBytes = 6, 24, 3
 	found, seen, taken, saved := e.sequences[:0], &e.small.seen, 0, 0
 	for at := 0; at+8 <= len(page); {
 		word := binary.LittleEndian.Uint64(page[at:])
-		slot := &seen[word<<24*0x9e3779b97f4a7c15>>52]
+		slot := &seen[word<<16*0x9e3779b97f4a7c15>>52]
 		from := int(*slot)
 		*slot = uint16(at)
-		if from >= at || (word^binary.LittleEndian.Uint64(page[from:]))<<24 != 0 {
-			at += 1 + (at-taken)>>5
+		if from >= at || (word^binary.LittleEndian.Uint64(page[from:]))<<16 != 0 {
+			at += 1 + (at-taken)>>4
 			continue
 		}
 		end := at + shortest + commonPrefix(page[from+shortest:], page[at+shortest:])
@@ -106,10 +115,11 @@ func commonPrefix(earlier, later []byte) (n int) {
 	return n
 }
 
-func (c *smallCoder) appendLiterals(out, literals []byte, kind int) []byte {
+func (c *smallCoder) appendLiterals(out, literals []byte, t *tree) []byte {
 	const raw, huffman, longestSizes = 0, 2, 3 << 2
 	size := uint64(len(literals)) << 4
-	if t := c.treeFor(literals, kind); t != nil {
+	ready := t.adapt(literals)
+	if ready {
 		code, oneStream := huff0.Compress4X, len(literals) < 1<<10
 		if oneStream {
 			code = huff0.Compress1X
@@ -129,10 +139,10 @@ func (c *smallCoder) appendLiterals(out, literals []byte, kind int) []byte {
 	return append(appendLittle(out, 3, size|longestSizes|raw), literals...)
 }
 
-// treeFor returns a tree that suits the literals, or nil if Huffman coding would save little.
-func (c *smallCoder) treeFor(literals []byte, kind int) *tree {
+// adapt makes the tree suit the literals. It returns false if Huffman coding would save little.
+func (t *tree) adapt(literals []byte) bool {
 	if len(literals) < minCodedBytes {
-		return nil
+		return false
 	}
 	var counts [256]uint32
 	for _, symbol := range literals {
@@ -140,18 +150,13 @@ func (c *smallCoder) treeFor(literals []byte, kind int) *tree {
 	}
 	least, symbols := entropyBytes(&counts, len(literals))
 	if least+symbols/2+8 > len(literals)-len(literals)/8 {
-		return nil
+		return false
 	}
-	slot := &c.trees[uint(kind)%uint(len(c.trees))]
-	if *slot == nil {
-		*slot = &tree{}
-	}
-	t := *slot
-	// A small sample's entropy is lower than that of its source, by about a bit for each symbol that it has.
+	// A small sample's entropy is lower than that of its source, by a bit or two for each symbol that it has.
 	switch size := t.EstimateSize(&counts); {
 	case len(t.description) == 0:
 	case size >= 0 && size <= least+least/16+symbols/4+8:
-		return t
+		return true
 	case size < 0:
 		// The earlier symbols stay, so that pages with different rare ones do not take turns.
 		for symbol, count := range t.counts {
@@ -159,15 +164,50 @@ func (c *smallCoder) treeFor(literals []byte, kind int) *tree {
 		}
 	}
 	t.counts, t.description = counts, t.description[:0]
-	if t.BuildCTable(&counts) != nil {
-		return nil
+	if t.BuildCTable(&t.counts) != nil {
+		return false
 	}
-	description, err := t.AppendTable(t.description)
-	if err != nil {
-		return nil
+	if description, err := t.AppendTable(t.description); err == nil {
+		t.description = description
 	}
-	t.description = description
-	return t
+	return len(t.description) > 0
+}
+
+// keptTable is a table for several codes, with the counts that it was built from.
+type keptTable struct {
+	table
+	counts      [maxCodes]int
+	description []byte
+}
+
+// lend is [table.build] for the table to, which it copies from the kept one if that suits the counts.
+func (k *keptTable) lend(out []byte, to *table, counts *[maxCodes]int, total int) ([]byte, byte) {
+	least, taken, codes, covered := timesLog(uint32(total)), float32(0), 0, true
+	for code, count := range counts {
+		switch {
+		case count == total:
+			return to.build(out, counts, total)
+		case count == 0:
+		case k.counts[code] == 0:
+			covered = false
+		default:
+			states := k.codes[code].count
+			taken += float32(count) * (tableLog - smallTimesLog[states]/float32(states))
+			least, codes = least-timesLog(uint32(count)), codes+1
+		}
+	}
+	if !covered || taken > least+least/8+float32(4*codes) {
+		total = 0
+		for code, count := range counts {
+			if !covered {
+				count += k.counts[code] - k.counts[code]/2
+			}
+			k.counts[code], total = count, total+count
+		}
+		k.description, _ = k.build(k.description[:0], &k.counts, total)
+	}
+	*to = k.table
+	return append(out, k.description...), described
 }
 
 // entropyBytes returns the fewest bytes that any code takes for the counted symbols, and how many of them differ.

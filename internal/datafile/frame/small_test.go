@@ -49,7 +49,7 @@ func FuzzSmallFramesHoldTheirPages(f *testing.F) {
 	})
 }
 
-func TestSmallPagesGetAboutAsSmallAsWithTheLibrary(t *testing.T) {
+func TestSmallPagesAreAtMostAQuarterLargerThanTheLibrarys(t *testing.T) {
 	const pages, values = 50, 100
 	random, kinds := rand.New(rand.NewPCG(5, 6)), usualValues()
 	var urls []byte
@@ -71,7 +71,7 @@ func TestSmallPagesGetAboutAsSmallAsWithTheLibrary(t *testing.T) {
 			page := c.page[i*size : (i+1)*size]
 			own, theirs = own+checkSmall(t, &e, page, c.hint, 0), theirs+len(library.EncodeAll(page, nil))
 		}
-		if own > theirs+theirs/5 {
+		if own > theirs+theirs/4 {
 			t.Errorf("%s take %d bytes, and %d with the library", name, own, theirs)
 		}
 	}

@@ -48,7 +48,8 @@ type Pipeline struct {
 	staging   bool
 	partition int32
 	early     []*Table
-	ahead     map[int32]*routedAhead
+	// ahead is by partition.
+	ahead map[int32]*routedAhead
 	// redrive is the current batch's.
 	redrive *Redrive
 	// staged has the tables with an open row for the current record, and rejected says why other tables refused the

@@ -30,11 +30,14 @@ const (
 type partitionBuffer struct {
 	table *table
 	key   string
-	// spilled has the oldest rows, and segments the others. These rows may have older layouts than the table's
+	// spilled has the oldest rows, then segments, then last. These rows may have older layouts than the table's
 	// current one, which extends them all, so a new column does not end a file.
 	spilled  spilledRows
 	segments []segment
-	// tail counts the last segments, which gather the rows that come a few at a time. tailBytes is about their length.
+	// last follows the segments, and may have room for more rows. Few buffers are in the CPU's cache, so it lies here.
+	last segment
+	// tail counts the segments before last that gather the rows which come a few at a time. tailBytes is about their
+	// length, with last.
 	tail, tailBytes int
 	// size is the memory of the segments, and largest is the size of the largest image appended.
 	size, largest int64
@@ -62,42 +65,50 @@ func (b *partitionBuffer) charge(delta int64) {
 // append copies the cursor's next rows.
 func (b *partitionBuffer) append(from *column.Cursor, count int) {
 	if packed := from.NextPacked(count); packed != nil {
-		last := b.room(len(packed))
-		last.images = append(last.images, packed...)
+		b.makeRoom(len(packed))
+		b.last.images = append(b.last.images, packed...)
 	} else {
 		rows := from.Next(count)
-		last := b.room(rows.ImageSize())
-		last.images = rows.AppendImage(last.images)
+		b.makeRoom(rows.ImageSize())
+		b.last.images = rows.AppendImage(b.last.images)
 	}
-	if b.tailBytes >= 2*fullBytes(b.table.format.Layout) {
+	switch full := fullBytes(b.last.layout); {
+	case b.tail == 0 && b.tailBytes >= full:
+		b.endTail()
+	case b.tailBytes >= 2*full:
 		b.mergeTail()
 	}
 }
 
-// room returns the last segment, once that has room for an image of the given size.
-func (b *partitionBuffer) room(size int) *segment {
+// makeRoom readies the last segment for an image of the given size.
+func (b *partitionBuffer) makeRoom(size int) {
 	layout := b.table.format.Layout
-	b.largest = max(b.largest, int64(size))
-	if b.tail > 0 {
-		last := &b.segments[len(b.segments)-1]
-		if last.layout != layout {
-			b.tail, b.tailBytes = 0, 0
-		} else if len(last.images)+size <= cap(last.images) {
-			b.tailBytes += size
-			return last
-		}
+	if b.last.layout != layout || size >= fullBytes(layout) {
+		b.endTail()
 	}
-	added := segment{layout, blocks.Get(max(size, min(max(b.tailBytes, minTailBlock), maxTailBlock)))}
-	b.segments, b.tail, b.tailBytes = append(b.segments, added), b.tail+1, b.tailBytes+size
-	b.charge(added.size())
-	if size >= fullBytes(layout) {
-		b.tail, b.tailBytes = 0, 0
+	if len(b.last.images)+size > cap(b.last.images) {
+		b.endLast()
+		b.last = segment{layout, blocks.Get(max(size, min(max(b.tailBytes, minTailBlock), maxTailBlock)))}
+		b.charge(b.last.size())
 	}
-	return &b.segments[len(b.segments)-1]
+	b.tailBytes, b.largest = b.tailBytes+size, max(b.largest, int64(size))
+}
+
+func (b *partitionBuffer) endLast() {
+	if b.last.images != nil {
+		b.segments, b.tail, b.last = append(b.segments, b.last), b.tail+1, segment{}
+	}
+}
+
+// endTail leaves all rows in segments that will not change.
+func (b *partitionBuffer) endTail() {
+	b.endLast()
+	b.tail, b.tailBytes = 0, 0
 }
 
 // mergeTail makes one image of the tail, which can then be encoded without a copy.
 func (b *partitionBuffer) mergeTail() {
+	b.endLast()
 	first := len(b.segments) - b.tail
 	merged := merge(b.segments[first:])
 	grown := merged.size()
@@ -108,9 +119,6 @@ func (b *partitionBuffer) mergeTail() {
 	b.segments, b.tail, b.tailBytes = append(b.segments[:first], merged), 0, 0
 	b.charge(grown)
 }
-
-// forgetSegments follows their move to a group or to the spill file.
-func (b *partitionBuffer) forgetSegments() { b.segments, b.tail, b.tailBytes = nil, 0, 0 }
 
 // groupRoom is the memory that the buffer's row group may take while it stays open for more rows. It is 0 if so many
 // files share the memory for open row groups that their dictionaries alone would fill it.
@@ -141,6 +149,7 @@ func (b *partitionBuffer) isFull() bool {
 // cut removes and returns the buffer's rows.
 func (b *partitionBuffer) cut() group {
 	t := b.table
+	b.endTail()
 	g := group{format: t.format, spilled: b.spilled, segments: b.segments, size: b.size, room: b.groupRoom()}
 	if b.stream == nil {
 		b.stream = newStream(t, b.key)
@@ -151,8 +160,7 @@ func (b *partitionBuffer) cut() group {
 	}
 	t.topic.uploads.add(g.size + g.scratch)
 	t.topic.writer.meter.Filling.Add(-g.size)
-	b.spilled, b.size, b.largest = spilledRows{}, 0, 0
-	b.forgetSegments()
+	b.spilled, b.segments, b.size, b.largest = spilledRows{}, nil, 0, 0
 	return g
 }
 
@@ -209,6 +217,7 @@ func (b *partitionBuffer) spill() bool {
 	if w.now().Before(w.spillAt) {
 		return false
 	}
+	b.endTail()
 	longer, err := b.spilled.with(&pending.spill, b.segments)
 	if err != nil {
 		w.spillAt = w.now().Add(spillPause)
@@ -219,7 +228,6 @@ func (b *partitionBuffer) spill() bool {
 	pending.Written.Add(longer.bytes - b.spilled.bytes)
 	b.charge(-b.size)
 	release(b.segments)
-	b.spilled = longer
-	b.forgetSegments()
+	b.spilled, b.segments = longer, nil
 	return true
 }

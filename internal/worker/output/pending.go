@@ -74,19 +74,19 @@ func (p *pending) finish(buffers []*partitionBuffer) {
 			unattended = append(unattended, s)
 		}
 	}
-	if len(unattended) == 0 {
-		return
-	}
-	p.Writing.Go(func() {
-		for i, s := range unattended {
-			unattended[i] = nil
-			slot := s.files.awaitUpload()
-			p.Writing.Go(func() {
-				defer func() { <-slot }()
+	// A goroutine writes one file after another, since a new one would have to grow its stack again.
+	var next atomic.Int64
+	for range min(len(unattended), maxUploads) {
+		p.Writing.Go(func() {
+			for i := next.Add(1) - 1; i < int64(len(unattended)); i = next.Add(1) - 1 {
+				s := unattended[i]
+				unattended[i] = nil
+				slot := s.files.awaitUpload()
 				s.write()
-			})
-		}
-	})
+				<-slot
+			}
+		})
+	}
 }
 
 // summarise frees the resources used to write the files, and returns the files' descriptions.
