@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -12,7 +13,8 @@ import (
 	"github.com/icefence/icefence/internal/suggest"
 )
 
-var pipelineName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]{0,99}$`)
+// The length is checked apart, since a counted repeat of all letters takes megabytes to compile.
+var pipelineName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]*$`)
 
 // file is a settings file, sorted into keys. Its values are still as they were written.
 type file struct {
@@ -113,7 +115,7 @@ func (f *file) readPipelines(all entry) {
 	}
 	for _, e := range f.entries(all.value, 0) {
 		switch {
-		case !pipelineName.MatchString(e.name):
+		case !pipelineName.MatchString(e.name) || utf8.RuneCountInString(e.name) > 100:
 			f.problems.add(e.at, "%s is not a pipeline name; use up to 100 letters, digits, '.', '_' and '-'",
 				quoteKey(e.name))
 		case e.value.Kind != yaml.MappingNode:

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/icefence/icefence/internal/record/spec"
 	"github.com/icefence/icefence/internal/suggest"
@@ -15,7 +16,7 @@ import (
 
 var (
 	topicName  = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
-	branchName = regexp.MustCompile(`^[\pL\pN_./-]{1,200}$`)
+	branchName = regexp.MustCompile(`^[\pL\pN_./-]+$`)
 	hostName   = regexp.MustCompile(`^[a-zA-Z0-9_][a-zA-Z0-9._-]{0,253}$`)
 )
 
@@ -35,7 +36,7 @@ func parseTopicRegex(text string) (*regexp.Regexp, error) {
 }
 
 func parseBranch(text string) (string, error) {
-	if !branchName.MatchString(text) {
+	if !branchName.MatchString(text) || utf8.RuneCountInString(text) > 200 {
 		return "", fmt.Errorf("%s is not a branch name; use up to 200 letters, digits, '.', '_', '-' and '/'",
 			suggest.Quote(text))
 	}
