@@ -152,7 +152,7 @@ func TestANewLeaderDetachesNothingWhileAnOlderWorkerMayBeThere(t *testing.T) {
 		s.await("the newer worker's row", 5*time.Second, func() bool { return len(s.table("a").current().rows) > rows })
 		equal(t, "detached while the older worker is silent", s.table("a").mayDetach, false)
 		older.thaw()
-		s.catchUp()
+		s.run(time.Minute)
 	}
 	older.crash()
 	s.run(time.Minute)
