@@ -131,11 +131,11 @@ func (g *Group) Workers(features ...string) (live []string) {
 	return live
 }
 
-// AllWorkersHave reports whether there are workers, and each has announced the feature. A silent worker counts until
-// others have its partitions.
+// AllWorkersHave reports whether there are workers, and each has announced the feature. A worker that has only just
+// fallen silent still counts.
 func (g *Group) AllWorkersHave(feature string) bool {
-	lacks := func(m *member) bool { return !slices.Contains(m.features, feature) }
-	return len(g.members) > 0 && !order.Any(g.members, lacks)
+	lacks := func(m *member) bool { return g.heardLately(m.heardAt) && !slices.Contains(m.features, feature) }
+	return len(g.Workers(feature)) > 0 && !order.Any(g.members, lacks)
 }
 
 // Members describes the live workers, with the partitions that each has lately answered for.
