@@ -64,6 +64,14 @@ func (k kind[T]) refusing(text string, reason error) kind[T] {
 
 // orAuto returns the kind with the further value auto, which gives the zero value.
 func (k kind[T]) orAuto() kind[T] {
+	parse := k.parse
+	k.parse = func(v value) (T, error) {
+		parsed, err := parse(v)
+		if err != nil && !errors.Is(err, errEmpty) {
+			err = fmt.Errorf("%w; or give auto", err)
+		}
+		return parsed, err
+	}
 	k = k.refusing("auto", nil).offering("auto")
 	k.placeholder += "|auto"
 	return k

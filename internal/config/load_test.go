@@ -283,6 +283,7 @@ func TestProblems(t *testing.T) {
 		{complete + "interval: ''", `interval: the value is empty`},
 		{complete + "interval: [1s]", `interval takes one value`},
 		{complete + "memory: 512m", `"512m" is not a size`},
+		{complete + "upkeep: {metadata-size: 1KB}", `"1KB" is too small; the least is 64KiB; or give auto`},
 		{complete + "create: yes", `choose from: true, false`},
 		{complete + "dead-letters: stopp", `dead-letters: "stopp" is not a valid value; did you mean stop?`},
 		{complete + "start: 2026-01-31T09:00:00", `a time with its zone`},
