@@ -46,10 +46,11 @@ func sparkCleansAWideTable(t *testing.T) {
 	head := fmt.Sprint(table.Snapshots[len(table.Snapshots)-1])
 	got := runPython(t, "duckdb", "duckdb_query.py", strings.TrimPrefix(metadata[0], "file:"), head, "1",
 		"SELECT count(*) FROM events")
-	if !strings.Contains(got, fmt.Sprintf("[%d]", g.Sent())) {
+	if !strings.Contains(got, fmt.Sprintf(`["%d"]`, g.Sent())) {
 		t.Errorf("DuckDB reads %s", got)
 	}
 
+	ask("CALL system.rewrite_manifests(table => '%s')")
 	ask("CALL system.rewrite_data_files(table => '%s', options => map('rewrite-all', 'true'))")
 	ask("CALL system.expire_snapshots(table => '%s', older_than => TIMESTAMP '2999-01-01 00:00:00')")
 	if left := g.Describe().Snapshots; slices.Contains(left, table.Snapshots[1]) {

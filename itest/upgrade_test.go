@@ -24,6 +24,8 @@ import (
 // That many partitions make the new release detach a snapshot's offsets, once it may.
 const upgradePartitions = 24
 
+const upgradeArchivePartitions = 4
+
 // One topic feeds a table and its dead letters, and another an archive. Compaction is on by default.
 const upgradeSettings = `
 interval: 500ms
@@ -72,7 +74,7 @@ type instance struct {
 func startPreviousRelease(t *testing.T) *upgrade {
 	g, folder := stack.NewGroup(t, rig.GroupOptions{Partitions: upgradePartitions}), t.TempDir()
 	archived := *g
-	archived.Feed = stack.NewFeed(t, g.Name+"-archived", upgradePartitions)
+	archived.Feed = stack.NewFeed(t, g.Name+"-archived", upgradeArchivePartitions)
 	u := &upgrade{
 		Group: g, t: t, catalog: fault.NewCatalog(t, stack.Catalog.URL), producer: stack.Kafka.Client(t),
 		archive: bucketArchive{Group: &archived, t: t, url: folder, bucket: openBucket(t, folder, "")},
@@ -150,7 +152,7 @@ func (u *upgrade) awaitProgress() {
 		must(u.t, u.producer.ProduceSync(u.t.Context(), record).FirstErr())
 		u.malformed = append(u.malformed, record)
 	}
-	u.archive.Send(upgradePartitions)
+	u.archive.Send(upgradeArchivePartitions)
 	u.AwaitFrontier()
 	u.archive.AwaitFrontier()
 	for _, running := range slices.Concat(u.workers, u.coordinators) {
