@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -154,18 +152,6 @@ func checkFormats(ctx context.Context, cfg *config.Config) error {
 		})
 	}
 	return checks.Wait()
-}
-
-// LimitMemory tunes the garbage collector so that garbage does not double the heap. budget covers what a worker holds,
-// and a fixed overhead covers the rest of the heap. Rows hold no pointers, so frequent collections cost little.
-func LimitMemory(budget int64) {
-	const overhead, least, garbagePercent = 32 << 20, 80 << 20, 35
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(garbagePercent)
-	}
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(max(budget+overhead, least))
-	}
 }
 
 func (s *Service) run(run func(context.Context) error) {
