@@ -190,6 +190,10 @@ func (d *destination) onLoaded(head ledger.Head, err error) {
 
 func (d *destination) onHead(head ledger.Head, loadedAt time.Time) {
 	term := d.term
+	if d.kind.hasSnapshots() {
+		// A table's commit always follows a load of its own, so keeping the metadata would only take memory.
+		defer func() { d.head.Version = nil }()
+	}
 	if guard.Restore.On() {
 		head.Expect(d.lastCommit)
 	}

@@ -50,7 +50,7 @@ func newWorld(t *testing.T, tables int, routed bool) *world {
 			topic, settings = "all", TopicConfig{Feeds: func(string) bool { return true }}
 		}
 		cfg.Topics[topic], w.tables, w.topics = settings, append(w.tables, table), append(w.topics, topic)
-		w.heads[table] = ledger.Head{UUID: table, Branch: "main"}
+		w.heads[table] = ledger.Head{UUID: table, Branch: "main", Version: table}
 	}
 	w.core = New(cfg)
 	w.step(Leadership{Leading: true})
@@ -102,6 +102,9 @@ func (w *world) carryOut(effect Effect) {
 	case Load:
 		w.inputs = append(w.inputs, Loaded{Table: effect.Table, Head: w.heads[effect.Table]})
 	case Swap:
+		if effect.Head.Version != effect.Table {
+			w.t.Fatalf("a commit to %s is pinned to %v", effect.Table, effect.Head.Version)
+		}
 		effect.Head.State, effect.Head.Number = effect.Change.State, effect.Head.Number+1
 		w.heads[effect.Table], w.swaps = effect.Head, w.swaps+1
 		w.inputs = append(w.inputs, Swapped{Table: effect.Table})
@@ -182,6 +185,16 @@ func TestACommitCostsTheSameAmongManyTables(t *testing.T) {
 	}
 }
 
+func TestNoTablesMetadataIsKeptAfterItsCommit(t *testing.T) {
+	w := newWorld(t, 3, true)
+	w.commit(0, 2)
+	for name, d := range w.core.term.destinations {
+		if d.head.Version != nil {
+			t.Errorf("the metadata of %s is kept", name)
+		}
+	}
+}
+
 func TestTicksAndHeartbeatsLookAtNoIdleTopic(t *testing.T) {
 	w := newWorld(t, 200, false)
 	w.commit(0, 1)
@@ -210,7 +223,7 @@ func TestIdleTablesAddNothingToTheControlTopic(t *testing.T) {
 			w.commit(0, 10)
 			if routed {
 				w.tables, w.topics = append(w.tables, "db.new"), append(w.topics, "all")
-				w.heads["db.new"] = ledger.Head{UUID: "db.new", Branch: "main"}
+				w.heads["db.new"] = ledger.Head{UUID: "db.new", Branch: "main", Version: "db.new"}
 				w.commit(tables, tables+1)
 			}
 			return bytes
