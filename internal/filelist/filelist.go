@@ -20,6 +20,11 @@ var ErrMalformed = errors.New("it is not a file list")
 
 const ending = "]}"
 
+// opening is what precedes the first file.
+func opening() []byte {
+	return bytes.TrimSuffix(control.Encode(&control.FileList{Files: []control.File{}}), []byte(ending))
+}
+
 // Writer writes the bytes that [control.Encode] would.
 type Writer struct {
 	out   *bufio.Writer
@@ -30,7 +35,7 @@ type Writer struct {
 func NewWriter(out io.Writer) *Writer {
 	w := &Writer{out: bufio.NewWriterSize(out, 64<<10)}
 	// Flush reports any error.
-	_, _ = w.out.Write(bytes.TrimSuffix(control.Encode(&control.FileList{Files: []control.File{}}), []byte(ending)))
+	_, _ = w.out.Write(opening())
 	return w
 }
 
@@ -73,10 +78,11 @@ func (s *source) Read(data []byte) (int, error) {
 func Read(in io.Reader) iter.Seq2[control.File, error] {
 	return func(yield func(control.File, error) bool) {
 		from, wanted := &source{Reader: in}, true
-		head, err := decode(json.NewDecoder(from), func(file control.File) bool {
-			wanted = yield(file, nil)
+		take := func(file control.File) bool {
+			wanted = wanted && yield(file, nil)
 			return wanted
-		})
+		}
+		head, err := decode(json.NewDecoder(readUsual(from, take)), take)
 		switch {
 		case !wanted:
 		case from.err != nil:
@@ -141,7 +147,7 @@ func decodeFiles(in *json.Decoder, take func(control.File) bool) error {
 func expect(in *json.Decoder, want json.Delim) error {
 	token, err := in.Token()
 	if err == nil && token != want {
-		return fmt.Errorf("expected %s at byte %d", want, in.InputOffset())
+		return fmt.Errorf("expected %s, and found %.40q", want, fmt.Sprint(token))
 	}
 	return err
 }

@@ -1,7 +1,6 @@
 package filelist
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +24,7 @@ func Load(
 		return nil, explain(err)
 	}
 	defer func() { _ = list.Close() }()
-	for described, err := range Read(bufio.NewReader(list)) {
+	for described, err := range Read(list) {
 		if err != nil {
 			return nil, explain(err)
 		}

@@ -1,7 +1,6 @@
 package commit
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -155,7 +154,7 @@ func (r *validator) readList(ctx context.Context, path string, yield func(contro
 	}
 	defer func() { _ = list.Close() }()
 	bounded := &io.LimitedReader{R: list, N: maxFileListBytes + 1}
-	for file, err := range filelist.Read(bufio.NewReaderSize(bounded, 64<<10)) {
+	for file, err := range filelist.Read(bounded) {
 		switch {
 		case bounded.N == 0:
 			return badFiles("the file list %.300q is larger than %d bytes", path, maxFileListBytes)
