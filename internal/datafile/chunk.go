@@ -1,10 +1,12 @@
 package datafile
 
 import (
+	"bytes"
 	"slices"
 
 	pq "github.com/apache/arrow-go/v18/parquet"
 
+	"github.com/icefence/icefence/internal/budget"
 	"github.com/icefence/icefence/internal/record/column"
 )
 
@@ -29,6 +31,18 @@ type chunk struct {
 	indexedPages, plainPages, deltaPages int32
 	compressed, uncompressed             int64
 	stats                                statistics
+}
+
+// smallPages pools the memory of pages below pooledPageBytes. For longer ones, its sizes would waste too much.
+var smallPages budget.Pool[byte]
+
+const pooledPageBytes = 16 << 10
+
+func joinPage(header, body []byte) []byte {
+	if size := len(header) + len(body); size < pooledPageBytes {
+		return append(append(smallPages.Get(size), header...), body...)
+	}
+	return bytes.Join([][]byte{header, body}, nil)
 }
 
 func (c *chunk) keep(p page, encoded []byte, uncompressed int) {
@@ -58,6 +72,9 @@ func (c *chunk) write(out *sink) error {
 	for i, page := range c.pages {
 		if _, err := out.Write(page); err != nil {
 			return err
+		}
+		if len(page) < pooledPageBytes {
+			smallPages.Put(page)
 		}
 		c.pages[i] = nil
 	}

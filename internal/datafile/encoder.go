@@ -1,8 +1,6 @@
 package datafile
 
 import (
-	"bytes"
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -104,7 +102,10 @@ func (e *encoder) add(c *chunk, growth float64) (stats statistics, err error) {
 // returns the values that may widen the bounds.
 func (e *encoder) index(growth float64) ([]column.Leaf, error) {
 	if len(e.pages) == 0 {
-		e.dictionary, e.unused = cmp.Or(e.unused, &dictionary{}), nil
+		if e.unused == nil {
+			e.unused = &dictionary{}
+		}
+		e.dictionary, e.unused = e.unused, nil
 		e.dictionary.reset()
 	}
 	if e.dictionary == nil {
@@ -244,6 +245,6 @@ func (e *encoder) addPage(p page) error {
 		return fmt.Errorf("a row of column %q needs a page of %d bytes, more than Parquet allows", e.node.Path, size)
 	}
 	e.header = p.appendHeader(e.header[:0], len(e.body), compressed)
-	e.keep(p, bytes.Join([][]byte{e.header, compressed}, nil), len(e.header)+len(e.body))
+	e.keep(p, joinPage(e.header, compressed), len(e.header)+len(e.body))
 	return nil
 }

@@ -151,7 +151,12 @@ func (d *dictionary) reserveBytes(n int) {
 	if size <= len(d.entries) {
 		return
 	}
-	old := slices.DeleteFunc(slices.Clone(d.entries), func(e entry) bool { return e.key == 0 })
+	old := slices.Grow(make([]entry, 0, 128), len(d.values.Lens))
+	for _, e := range d.entries {
+		if e.key != 0 {
+			old = append(old, e)
+		}
+	}
 	d.entries = append(d.entries[:0], make([]entry, size)...)
 	for _, e := range old {
 		at := e.key

@@ -23,10 +23,15 @@ func (w *Writer) unbindIdle() {
 	for _, t := range w.topics {
 		for _, d := range t.decoders {
 			for _, s := range d.stages {
-				if s.bound == nil {
+				switch {
+				case s.bound != nil:
+					leaves += int64(len(s.Layout().Leaves))
+				case s.table.format != nil && !s.KeyFile:
+					// The table had rows when its stage was unbound.
+					leaves += int64(len(s.table.format.Layout.Leaves))
+				default:
 					continue
 				}
-				leaves += int64(len(s.Layout().Leaves))
 				if now.Sub(s.visitedAt) >= unbindAfter {
 					idle = append(idle, s)
 				}

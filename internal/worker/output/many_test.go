@@ -108,6 +108,10 @@ func TestIdleTablesGiveUpTheirPlansWhenThoseFillTheirShareOfMemory(t *testing.T)
 	equal(t, "rows on both sides of the pause", pick(r.rowsOf(flushed, "db.t1"), "a"), []string{"1", "2"})
 	equal(t, "rows after the pause", pick(r.rowsOf(flushed, "db.t2"), "to"), []string{"2"})
 
+	r.cfg.Memory, r.clock = 1<<16, r.clock.Add(unbindAfter)
+	r.write(`{"to":0}`)
+	equal(t, "stages and formats after another pause", fmt.Sprint(bound()), "1 1")
+
 	replaced := r.catalog.tables["db.t3"]
 	replaced.UUID = "another"
 	r.catalog.tables["db.t3"], r.clock = replaced, r.clock.Add(time.Minute)
