@@ -102,6 +102,11 @@ func (r results) targets(memoryMiB int64) []target {
 		{"A retype: rows per second, against compaction", r.ratio(perSecond, "retype", "compact"), atLeast(0.5, "1/2")},
 		{"Partitioned: CPU per byte, against plain", r.ratio(cpuPerByte, "partitioned", "plain"), under(2, "")},
 		{
+			// It was 2.7 times. Flink stands for the machine's speed, since it does not change as icefence does.
+			"10,000 table partitions: CPU per record, against Flink's with one",
+			r.ratio(cpuPerRecord, "scattered", "flink", "flink-tuned"), atMost(1.35, "1.35"),
+		},
+		{
 			"Peak memory, plain", r.highestPeak(func(name string) bool {
 				return name == "plain" || name == "tenfold"
 			}), under(300, " MiB"),

@@ -4,8 +4,6 @@ package scale
 
 import (
 	"encoding/json"
-	"errors"
-	"maps"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
@@ -24,9 +22,8 @@ type slowCatalog struct {
 	URL       string
 	warehouse string
 
-	mu      sync.Mutex
-	tables  map[string]table.Metadata
-	created table.Metadata
+	mu     sync.Mutex
+	tables map[string]table.Metadata
 	// calls counts by table.
 	calls map[string]int
 	// allCalls and commits count for all tables.
@@ -93,18 +90,6 @@ func (c *slowCatalog) totals() (calls, commits int) {
 	return c.allCalls, c.commits
 }
 
-// createAnother makes an empty table like the last that a worker created, as that was before any commit.
-func (c *slowCatalog) createAnother(name string) (err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.created == nil {
-		return errors.New("no worker has created a table")
-	}
-	c.tables[name], err = table.NewMetadata(c.created.CurrentSchema(), iceberg.UnpartitionedSpec,
-		table.UnsortedSortOrder, "file://"+filepath.Join(c.warehouse, name), maps.Clone(c.created.Properties()))
-	return err
-}
-
 func (c *slowCatalog) load(_ *http.Request, name string) (table.Metadata, int) {
 	if c.tables[name] == nil {
 		return nil, http.StatusNotFound
@@ -123,7 +108,6 @@ func (c *slowCatalog) create(r *http.Request, _ string) (table.Metadata, int) {
 	}
 	meta, err := table.NewMetadata(request.Schema, iceberg.UnpartitionedSpec, table.UnsortedSortOrder,
 		"file://"+filepath.Join(c.warehouse, request.Name), request.Properties)
-	c.created = meta
 	return c.store(request.Name, meta, err)
 }
 

@@ -25,6 +25,8 @@ const (
 	crowdBatch    = 1000
 	crowdPatience = 20 * time.Minute
 	idlePeriod    = 20 * time.Second
+	// firstPlan is longer than a table's first plan waits.
+	firstPlan = 7 * time.Second
 )
 
 var manyTables int
@@ -43,6 +45,8 @@ type crowd struct {
 	control     *rig.Control
 	producer    *kgo.Client
 	coordinator *proc.Process
+	worker      *proc.Process
+	tables      int
 	// ahead holds the end of each topic whose frontier has yet to reach it, as of the events before heard.
 	ends, ahead map[string]int64
 	heard       rig.Mark
@@ -51,7 +55,7 @@ type crowd struct {
 
 func newCrowd(t *testing.T, s *rig.Stack, tables int, routed bool) *crowd {
 	c := &crowd{
-		T: t, name: fmt.Sprint("crowd", tables), routed: routed, catalog: newSlowCatalog(t, 0),
+		T: t, name: fmt.Sprint("crowd", tables), routed: routed, tables: tables, catalog: newSlowCatalog(t, 0),
 		producer: s.Kafka.Client(t), ends: map[string]int64{}, ahead: map[string]int64{},
 	}
 	var topics []string
@@ -72,7 +76,7 @@ func newCrowd(t *testing.T, s *rig.Stack, tables int, routed bool) *crowd {
 		"--limits-tables", fmt.Sprint(tables),
 	}
 	c.coordinator = processes.Start("coordinator")
-	processes.Start("worker")
+	c.worker = processes.Start("worker")
 	rig.Await[*control.RoundStarted](c.control, 0, "a leader", nil)
 	return c
 }
@@ -145,53 +149,66 @@ func (c *crowd) awaitQuiet(period time.Duration) {
 	}))
 }
 
-func (c *crowd) cpu() time.Duration {
-	usage, err := c.coordinator.Usage()
+func (c *crowd) usage() (coordinator, worker proc.Usage) {
+	coordinator, err := c.coordinator.Usage()
 	must(c.T, err)
-	return usage.CPU
+	worker, err = c.worker.Usage()
+	must(c.T, err)
+	return coordinator, worker
 }
 
-// crowdCost is what the coordinator spends: for each commit, with its rounds and plans, and for a second of idling.
-type crowdCost struct{ commit, idle time.Duration }
+// crowdCost is the CPU time of the two processes, for one table or commit, or for a second.
+type crowdCost struct{ coordinator, worker time.Duration }
 
-// measure gives every table one commit, and the busy ones three more, which call for one plan of each.
-func (c *crowd) measure(s *rig.Stack, tables, busy int) (cost crowdCost) {
-	// A table's first plan waits 5 s.
-	const planned = 7 * time.Second
-	began := time.Now()
-	// A worker would list all the tables before it created each one, so it creates only the first.
-	c.send(0, 1)
-	wait.For(c.T, "the first table", func() error { return c.catalog.createAnother(crowdTable(1)) })
-	for i := 2; i < tables; i++ {
-		must(c.T, c.catalog.createAnother(crowdTable(i)))
-	}
-	c.send(1, tables)
-	c.commit()
-	c.awaitQuiet(planned)
-	c.Logf("%d tables took %s to create, and %s of the coordinator's CPU", tables, time.Since(began), c.cpu())
+// cost runs some work, and divides its CPU time by the count that it returns.
+func (c *crowd) cost(what string, work func() int) crowdCost {
+	coordinatorBefore, workerBefore := c.usage()
+	began, count := time.Now(), time.Duration(work())
+	coordinator, worker := c.usage()
+	cost := crowdCost{(coordinator.CPU - coordinatorBefore.CPU) / count, (worker.CPU - workerBefore.CPU) / count}
+	c.Logf("%d tables, %s: %s of the coordinator and %s of the worker, in %s; they have peaked at %d and %d MiB",
+		c.tables, what, cost.coordinator, cost.worker, time.Since(began), coordinator.Peak>>20, worker.Peak>>20)
+	return cost
+}
 
-	before, since := c.cpu(), c.control.Now()
-	_, commitsBefore := c.catalog.totals()
-	for range repeats {
-		c.send(0, busy)
+// create gives every table its first record and commit.
+func (c *crowd) create() crowdCost {
+	return c.cost("a new table", func() int {
+		c.send(0, c.tables)
 		c.commit()
-	}
-	c.awaitQuiet(planned)
-	_, commits := c.catalog.totals()
-	cost.commit = (c.cpu() - before) / time.Duration(commits-commitsBefore)
-	c.Logf("each commit took %s of CPU", cost.commit)
-	reports := rig.Events[*control.Report](c.control, since)
-	c.Logf("%d commits in %d rounds, with %d reports and %d whole lists of tables", commits-commitsBefore,
-		len(rig.Events[*control.RoundStarted](c.control, since)), len(reports),
-		len(rig.Events[*control.KnownTables](c.control, since)))
+		c.awaitQuiet(firstPlan)
+		return c.tables
+	})
+}
 
-	before = c.cpu()
-	time.Sleep(idlePeriod)
-	cost.idle = (c.cpu() - before) / (idlePeriod / time.Second)
+// load gives the busy tables three more commits, which call for one plan of each.
+func (c *crowd) load(busy int) crowdCost {
+	return c.cost("a commit", func() int {
+		_, before := c.catalog.totals()
+		since := c.control.Now()
+		for range repeats {
+			c.send(0, busy)
+			c.commit()
+		}
+		c.awaitQuiet(firstPlan)
+		_, after := c.catalog.totals()
+		c.Logf("%d commits in %d rounds, with %d reports and %d whole lists of tables", after-before,
+			len(rig.Events[*control.RoundStarted](c.control, since)),
+			len(rig.Events[*control.Report](c.control, since)), len(rig.Events[*control.KnownTables](c.control, since)))
+		return after - before
+	})
+}
 
-	c.Logf("an idle second took %s of CPU", cost.idle)
+func (c *crowd) idle() crowdCost {
+	return c.cost("an idle second", func() int {
+		time.Sleep(idlePeriod)
+		return int(idlePeriod / time.Second)
+	})
+}
 
-	for table, want := range map[int]int{0: 1 + repeats, busy - 1: 1 + repeats, tables - 1: 1 + repeats*(busy/tables)} {
+func (c *crowd) checkRows(s *rig.Stack, busy int) {
+	last := 1 + repeats*(busy/c.tables)
+	for table, want := range map[int]int{0: 1 + repeats, busy - 1: 1 + repeats, c.tables - 1: last} {
 		seqs, _, err := pyiceberg.Table{
 			Checker: s.Checker, Catalog: pyiceberg.REST(c.catalog.URL), Name: c.name + "." + crowdTable(table),
 		}.Seqs("")
@@ -200,7 +217,6 @@ func (c *crowd) measure(s *rig.Stack, tables, busy int) (cost crowdCost) {
 			c.Errorf("table %d has the rows %v, want %d different ones: %v", table, seqs, want, err)
 		}
 	}
-	return cost
 }
 
 func TestManyTables(t *testing.T) {
@@ -212,23 +228,27 @@ func TestManyTables(t *testing.T) {
 			s.Kafka, err = kafka.Start(t.TempDir(), options)
 			must(t, err)
 			t.Cleanup(s.Kafka.Stop)
-			measure := func(tables, busy int) (cost crowdCost) {
-				t.Run(fmt.Sprint(tables), func(t *testing.T) {
-					cost = newCrowd(t, &s, tables, shape == "one topic").measure(&s, tables, busy)
-				})
-				return cost
+			compare := func(what string, many, few time.Duration, target string) {
+				ratio := float64(many) / float64(few)
+				record(fmt.Sprintf("%d tables, %s: %s", manyTables, shape, what),
+					fmt.Sprintf("%.1f ms against %.1f: %.2f", 1e3*many.Seconds(), 1e3*few.Seconds(), ratio),
+					target, target == "none" || ratio <= 1.2)
 			}
-			few, many := measure(fewTables, fewTables), measure(manyTables, manyTables/10)
-			if few.commit == 0 || many.commit == 0 {
-				return // One of them failed, or was not run.
-			}
-			compare := func(many, few time.Duration) string {
-				return fmt.Sprintf("%.1f ms against %.1f", 1e3*many.Seconds(), 1e3*few.Seconds())
-			}
-			what, ratio := fmt.Sprintf("%d tables, %s: ", manyTables, shape), float64(many.commit)/float64(few.commit)
-			record(what+"CPU for a commit", fmt.Sprintf("%s: %.2f", compare(many.commit, few.commit), ratio),
-				"at most 1.2", ratio <= 1.2)
-			record(what+"CPU for an idle second", compare(many.idle, few.idle), "none", true)
+
+			routed := shape == "one topic"
+			few, many := newCrowd(t, &s, fewTables, routed), newCrowd(t, &s, manyTables, routed)
+			fewNew, manyNew := few.create(), many.create()
+			compare("worker's CPU for a new table", manyNew.worker, fewNew.worker, "none")
+			// The machine's speed drifts, so the two are measured one straight after the other.
+			fewCommit, manyCommit := few.load(fewTables), many.load(manyTables/10)
+			compare("CPU for a commit", manyCommit.coordinator, fewCommit.coordinator, "at most 1.2")
+			compare("worker's CPU for a commit", manyCommit.worker, fewCommit.worker, "none")
+			compare("CPU for an idle second", many.idle().coordinator, few.idle().coordinator, "none")
+			coordinator, worker := many.usage()
+			record(fmt.Sprintf("%d tables, %s: peak memory", manyTables, shape),
+				fmt.Sprintf("%d MiB, and the worker's %d", coordinator.Peak>>20, worker.Peak>>20), "none", true)
+			few.checkRows(&s, fewTables)
+			many.checkRows(&s, manyTables/10)
 		})
 	}
 }
