@@ -160,7 +160,7 @@ func (v *Value) IsContainer() bool { return v.Kind >= Object }
 
 // Field returns an Object's member of that name, or else the first member whose name differs only in case. For a Map it
 // returns the value whose key is exactly name. It returns nil if there is no match, or if v is nil.
-func (v *Value) Field(name string) (similar *Value) {
+func (v *Value) Field(name string) *Value {
 	switch {
 	case v == nil:
 	case v.Kind == Object:
@@ -168,8 +168,10 @@ func (v *Value) Field(name string) (similar *Value) {
 			if member.Name == name {
 				return member
 			}
-			if similar == nil && strings.EqualFold(member.Name, name) {
-				similar = member
+		}
+		for member := v.First; member != nil; member = member.Next {
+			if strings.EqualFold(member.Name, name) {
+				return member
 			}
 		}
 	case v.Kind == Map:
@@ -179,7 +181,7 @@ func (v *Value) Field(name string) (similar *Value) {
 			}
 		}
 	}
-	return similar
+	return nil
 }
 
 // At follows a path of fields. It returns nil if one is missing.

@@ -14,15 +14,6 @@ import (
 
 // This file applies columns.copy and columns.set.
 
-func (r *Rules) addTo(tree *decode.Tree, row *decode.Value, record *Record) {
-	for i := range r.copies {
-		r.copies[i].apply(tree, row, record)
-	}
-	for i := range r.sets {
-		r.sets[i].apply(tree, row, record)
-	}
-}
-
 // destination is a field of the row, with the objects on the way to it.
 type destination struct {
 	parents []string
@@ -78,14 +69,20 @@ func newCopyRule(from, to string) copyRule {
 	return rule
 }
 
+// copiesField reports whether the source is the record's key or value, or a part of one.
+func (c *copyRule) copiesField() bool { return c.source == expr.Value || c.source == expr.Key }
+
+// fieldIn returns such a source, or nil.
+func (c *copyRule) fieldIn(record *Record) *decode.Value {
+	if c.source == expr.Key {
+		return record.Key.At(c.path...)
+	}
+	return record.Value.At(c.path...)
+}
+
 func (c *copyRule) apply(tree *decode.Tree, row *decode.Value, record *Record) {
-	if c.source == expr.Value || c.source == expr.Key {
-		from := record.Value
-		if c.source == expr.Key {
-			from = record.Key
-		}
-		from = from.At(c.path...)
-		if from != nil {
+	if c.copiesField() {
+		if from := c.fieldIn(record); from != nil {
 			tree.Add(c.to.parentIn(tree, row), c.to.name).Become(from)
 		}
 		return

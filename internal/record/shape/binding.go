@@ -29,16 +29,35 @@ type Binding struct {
 	schemaless Schemaless
 	shortcut   decode.Shortcut
 	// added has the top-level fields that copy and set make.
-	added []addition
+	added []*addition
 	// envelope is nil unless the rules unwrap Debezium's changes. deletes then takes those whose row is the old one.
 	envelope *envelopeTarget
 	deletes  *Binding
 }
 
+// addition is a top-level field, with the rules that make it.
 type addition struct {
 	name   string
 	target decode.Target
+	copies []*copyRule
+	sets   []*setRule
+	// nested says that the rules make fields inside it.
 	nested bool
+}
+
+// value returns the field for a record, or nil.
+func (a *addition) value(tree *decode.Tree, record *Record) *decode.Value {
+	if !a.nested && a.copies != nil && a.copies[0].copiesField() {
+		return a.copies[0].fieldIn(record)
+	}
+	row := newObject(tree)
+	for _, rule := range a.copies {
+		rule.apply(tree, row, record)
+	}
+	for _, rule := range a.sets {
+		rule.apply(tree, row, record)
+	}
+	return row.First
 }
 
 // Bind returns nil if the records of that writer schema need the general path. watched lists the paths that routing
@@ -101,24 +120,19 @@ func (b *Binding) compile(aliases Aliases, image string) decode.Target {
 	root := &columnTarget{plan: b.plan, field: b.plan.root, schemaless: b.schemaless.active}
 	columns := alias{inner: aliases}.target(root, b.tree)
 	rest := &restTarget{Target: columns}
-	var destinations []destination
-	for _, rule := range r.copies {
-		destinations = append(destinations, rule.to)
-	}
-	for _, rule := range r.sets {
-		destinations = append(destinations, rule.to)
-	}
-	for _, to := range destinations {
-		one := addition{name: to.top(), target: columns.Field(to.top()), nested: len(to.parents) > 0}
-		if one.nested && slices.ContainsFunc(b.added, func(other addition) bool {
-			return other.nested && other.name == one.name
-		}) {
-			continue
-		}
-		if !rest.reserve(one.name, one.target) {
+	for i := range r.copies {
+		one := b.additionFor(r.copies[i].to, rest)
+		if one == nil {
 			return nil
 		}
-		b.added = append(b.added, one)
+		one.copies = append(one.copies, &r.copies[i])
+	}
+	for i := range r.sets {
+		one := b.additionFor(r.sets[i].to, rest)
+		if one == nil {
+			return nil
+		}
+		one.sets = append(one.sets, &r.sets[i])
 	}
 	if !r.debezium {
 		return r.paths.target(rest.orAll(), false, b.tree)
@@ -132,6 +146,21 @@ func (b *Binding) compile(aliases Aliases, image string) decode.Target {
 		return nil
 	}
 	return b.envelope
+}
+
+// additionFor returns nil if the destination is at odds with an earlier one.
+func (b *Binding) additionFor(to destination, rest *restTarget) *addition {
+	one := &addition{name: to.top(), target: rest.Target.Field(to.top()), nested: len(to.parents) > 0}
+	for _, other := range b.added {
+		if one.nested && other.nested && other.name == one.name {
+			return other
+		}
+	}
+	if !rest.reserve(one.name, one.target) {
+		return nil
+	}
+	b.added = append(b.added, one)
+	return one
 }
 
 // Append adds a record to the open row of rows, and returns the number of values and NULLs in the row's lists and maps.
@@ -159,13 +188,8 @@ func (b *Binding) Append(rows *column.Buffer, record *Record, body []byte) (cell
 }
 
 func (b *Binding) appendAdded(rows *column.Buffer, record *Record) bool {
-	if b.added == nil {
-		return true
-	}
-	row := newObject(b.tree)
-	b.rules.addTo(b.tree, row, record)
 	for _, one := range b.added {
-		if !putOrMiss(one.target, rows, row.Field(one.name)) {
+		if !putOrMiss(one.target, rows, one.value(b.tree, record)) {
 			return false
 		}
 	}

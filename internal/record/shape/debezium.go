@@ -159,10 +159,14 @@ func sourceNames(source *decode.Value) (db, table []byte) {
 	return db, text("table")
 }
 
-func sourceName(tree *decode.Tree, source *decode.Value) []byte {
+func appendSourceName(dst []byte, source *decode.Value) []byte {
 	db, table := sourceNames(source)
+	return append(append(append(dst, db...), '.'), table...)
+}
+
+func sourceName(tree *decode.Tree, source *decode.Value) []byte {
 	var name [128]byte
-	return tree.Keep(append(append(append(name[:0], db...), '.'), table...))
+	return tree.Keep(appendSourceName(name[:0], source))
 }
 
 func addPosition(tree *decode.Tree, position, source *decode.Value) {

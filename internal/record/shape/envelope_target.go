@@ -1,6 +1,8 @@
 package shape
 
 import (
+	"bytes"
+	"maps"
 	"slices"
 	"strings"
 
@@ -21,6 +23,9 @@ type envelopeTarget struct {
 	imageName string
 	image     imageTarget
 	source    sourceTarget
+	// ops has the letters of the operations that use the image, and codes has their names in the change column.
+	ops   []byte
+	codes [][]byte
 	// guard is nil if placeholders stay as they are.
 	guard *placeholderGuard
 
@@ -28,6 +33,7 @@ type envelopeTarget struct {
 	op, time, offset, sourceName, targetName, key decode.Target
 	missing                                       decode.Missing
 	scratch                                       decode.Value
+	name                                          [128]byte
 }
 
 // newEnvelopeTarget takes the targets of the row and of its change column. It returns nil if the table has that
@@ -48,6 +54,11 @@ func newEnvelopeTarget(r *Rules, row, change decode.Target, image string) *envel
 		rules: r, imageName: image, image: imageTarget{Target: row}, source: sourceTarget{Target: fields[6]},
 		op: fields[0], time: fields[1], offset: fields[2], sourceName: fields[3], targetName: fields[4], key: fields[5],
 		missing: missing,
+	}
+	for _, letter := range slices.Sorted(maps.Keys(operations)) {
+		if op := operations[letter]; op.image == image {
+			e.ops, e.codes = append(e.ops, letter[0]), append(e.codes, op.code)
+		}
 	}
 	if r.listsUnchanged {
 		e.guard = newPlaceholderGuard(&r.paths, row)
@@ -82,10 +93,21 @@ func isDelete(envelope *decode.Value) bool {
 	return op != nil && string(op.Bytes) == "d"
 }
 
+// codeOf returns the change column's op, or nil unless op says that the row is in this target's image.
+func (e *envelopeTarget) codeOf(op *decode.Value) []byte {
+	if op == nil || op.Kind != decode.Text || len(op.Bytes) != 1 {
+		return nil
+	}
+	if at := bytes.IndexByte(e.ops, op.Bytes[0]); at >= 0 {
+		return e.codes[at]
+	}
+	return nil
+}
+
 // finish appends the change column. record has the excerpt as its value.
 func (e *envelopeTarget) finish(tree *decode.Tree, rows *column.Buffer, record *Record) bool {
-	op, recordErr := operationOf(record)
-	if recordErr != nil || op.image != e.imageName || !e.image.opened || !e.source.opened ||
+	code := e.codeOf(record.Value.Field("op"))
+	if code == nil || !e.image.opened || !e.source.opened ||
 		e.guard != nil && e.guard.suspects(rows) {
 		return false
 	}
@@ -97,9 +119,9 @@ func (e *envelopeTarget) finish(tree *decode.Tree, rows *column.Buffer, record *
 			return false
 		}
 	}
-	v, name := &e.scratch, sourceName(tree, record.Value.Field("source"))
+	v, name := &e.scratch, appendSourceName(e.name[:0], record.Value.Field("source"))
 	*v = decode.Value{}
-	setText(v, op.code)
+	setText(v, code)
 	ok := e.op.Put(0, v)
 	v.Bytes = name
 	ok = ok && e.sourceName.Put(0, v) && e.targetName.Put(0, v)

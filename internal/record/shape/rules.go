@@ -207,7 +207,12 @@ func (r *Rules) shaped(tree *decode.Tree, fields *decode.Value, record *Record) 
 	if r.debezium && !r.mirror && row.First != nil && r.paths.keeps(r.paths.field(tablefmt.ChangeColumn), false) {
 		makeWayFor(row, row.Last())
 	}
-	r.addTo(tree, row, record)
+	for i := range r.copies {
+		r.copies[i].apply(tree, row, record)
+	}
+	for i := range r.sets {
+		r.sets[i].apply(tree, row, record)
+	}
 	if r.survey != nil {
 		r.survey.note(&r.paths, fields, record, row)
 	}

@@ -62,6 +62,17 @@ func (t *columnTarget) Forms() decode.Forms {
 func (t *columnTarget) Column() *column.Node { return t.field.Node }
 
 func (t *columnTarget) Put(rep int16, v *decode.Value) bool {
+	// The usual values are spared the checks that cannot apply to them.
+	switch node := t.field.Node; {
+	case v.Kind == decode.Text && node.Kind == column.String:
+		return t.plan.rows.AppendText(node, rep, v.Bytes) == column.OK
+	case v.Kind == decode.Int && node.Kind == column.Long:
+		return t.plan.rows.AppendInt(node, rep, v.Num) == column.OK
+	case v.Kind == decode.Number && node.Kind == column.Long:
+		if whole, ok := column.ParseLong(v.Bytes); ok && column.IsInteger(v.Bytes) {
+			return t.plan.rows.AppendInt(node, rep, whole) == column.OK
+		}
+	}
 	return t.plan.value(t.field, rep, v) == nil && t.plan.recordErr == nil
 }
 

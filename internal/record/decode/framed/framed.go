@@ -90,6 +90,9 @@ type Decoder struct {
 	// latest caches the last look-up, which most records repeat.
 	latest   Compiled
 	latestID ID
+	// latestFrame is how records name that schema, if framesLatest is set.
+	latestFrame  [numberFrame]byte
+	framesLatest bool
 }
 
 // Decode implements [decode.Decoder].
@@ -118,25 +121,39 @@ func (d *Decoder) planFor(data []byte, headers []decode.Header) (typed.Plan, []b
 			break
 		}
 	}
-	id, rest, recordErr := d.readID(frame, inHeader)
-	if recordErr != nil {
-		return nil, nil, nil, recordErr
-	}
-	if d.latest == nil || id != d.latestID {
-		compiled, ok := d.cache.Get(id)
-		switch {
-		case !ok && d.Registry.Lacks(id):
-			return nil, nil, nil, column.RecordErrorf(UnknownSchema, "the schema registry has no %s", column.Public(id))
-		case !ok:
-			return nil, nil, need{d, id}, nil
+	var rest []byte
+	if len(frame) >= numberFrame && d.framesLatest && [numberFrame]byte(frame) == d.latestFrame {
+		rest = frame[numberFrame:]
+	} else {
+		var wait decode.Need
+		var recordErr *column.RecordError
+		rest, wait, recordErr = d.lookUp(frame, inHeader)
+		if wait != nil || recordErr != nil {
+			return nil, nil, wait, recordErr
 		}
-		d.latest, d.latestID = compiled, id
 	}
 	plan, rest, recordErr := d.latest.Pick(rest)
 	if inHeader {
 		rest = data
 	}
 	return plan, rest, nil, recordErr
+}
+
+// lookUp makes the schema that frame names the latest, and returns what follows its id.
+func (d *Decoder) lookUp(frame []byte, inHeader bool) ([]byte, decode.Need, *column.RecordError) {
+	id, rest, recordErr := d.readID(frame, inHeader)
+	if recordErr != nil || d.latest != nil && id == d.latestID {
+		return rest, nil, recordErr
+	}
+	compiled, ok := d.cache.Get(id)
+	switch {
+	case !ok && d.Registry.Lacks(id):
+		return nil, nil, column.RecordErrorf(UnknownSchema, "the schema registry has no %s", column.Public(id))
+	case !ok:
+		return nil, need{d, id}, nil
+	}
+	d.latest, d.latestID, d.latestFrame, d.framesLatest = compiled, id, [numberFrame]byte(frame), !id.IsGUID
+	return rest, nil, nil
 }
 
 // readID takes a GUID only from a header. No serializer puts a GUID in the payload, so what looks like one there is

@@ -2,7 +2,7 @@ package json
 
 import (
 	"bytes"
-	"slices"
+	"unsafe"
 
 	"github.com/apache/iceberg-go"
 
@@ -44,33 +44,35 @@ type shortcut struct {
 
 // step is a target, with what the shortcut has learnt about how records spell it.
 type step struct {
-	forms decode.Forms
-	// needed is 1 if something must be appended to the column when an object lacks the key.
-	needed uint8
+	// member comes first, for [stepOf]. Its Next, and first, predict the order of keys.
+	member column.Member
+	forms  decode.Forms
+	// fills is 1 if the table has the column.
+	fills  uint8
 	column *column.Node
 	// seenIn is shared by the keys of a column. It equals the parent's visit if the current object has one of them.
-	seenIn *uint64
-	// follower and first predict the order of keys.
-	follower *step
+	seenIn   *uint64
 	spelling spelling
 	target   decode.Target
 
 	visit   uint64
-	first   *step
+	first   *column.Member
 	element *step
 	members map[string]*step
-	slots   map[*column.Node]*slot
-	// neededSlots lists the slots whose columns are not NULL by default.
-	neededSlots []*slot
+	// owners has the step of the first key that was met for each column. It is nil for a column that none has filled.
+	owners map[*column.Node]*step
+	// columns counts a struct's columns, and needed has those that are not NULL by default.
+	columns int
+	needed  []neededColumn
 }
 
-// slot is a column of a struct.
-type slot struct {
+// stepOf returns the step whose member m is, or nil.
+func stepOf(m *column.Member) *step { return (*step)(unsafe.Pointer(m)) }
+
+type neededColumn struct {
 	column *column.Node
-	seenIn uint64
-	needed uint8
-	// spare says that the table has the column, and that no key has been met for it.
-	spare bool
+	// owner is nil until a key has been met for the column.
+	owner *step
 }
 
 func newStep(target decode.Target) *step {
@@ -79,12 +81,11 @@ func newStep(target decode.Target) *step {
 		s.element = newStep(target.Element())
 	}
 	if s.forms&decode.Objects != 0 {
-		s.members, s.slots = map[string]*step{}, map[*column.Node]*slot{}
+		s.members, s.owners = map[string]*step{}, map[*column.Node]*step{}
 		for _, node := range target.Columns() {
-			own := &slot{column: node, spare: true}
-			s.slots[node] = own
+			s.owners[node], s.columns = nil, s.columns+1
 			if !node.NullByDefault() {
-				own.needed, s.neededSlots = 1, append(s.neededSlots, own)
+				s.needed = append(s.needed, neededColumn{column: node})
 			}
 		}
 	}
@@ -151,21 +152,24 @@ func (s *shortcut) object(at *step, rep int16) bool {
 	filled, predicted := 0, &at.first
 	more, ok := s.enter('}')
 	for more {
-		child := *predicted
+		child := stepOf(*predicted)
 		if child != nil && child.spelling.starts(s.data[s.pos:]) {
 			s.pos += child.spelling.short
 		} else if child = s.unpredicted(at, child); child != nil {
-			*predicted = child
+			*predicted = &child.member
 		} else {
 			return false
 		}
 		if *child.seenIn == at.visit {
 			return false
 		}
-		*child.seenIn, predicted = at.visit, &child.follower
-		filled += int(child.needed)
-		if !s.follow(child, rep) {
-			return false
+		if end, last, count := s.rows.AppendMembers(&child.member, at.visit, s.data, s.pos); count > 0 {
+			s.pos, predicted, filled = end, &last.Next, filled+count
+		} else {
+			*child.seenIn, predicted, filled = at.visit, &child.member.Next, filled+int(child.fills)
+			if !s.follow(child, rep) {
+				return false
+			}
 		}
 		if s.pos < len(s.data) && s.data[s.pos] == ',' {
 			s.pos++
@@ -173,9 +177,16 @@ func (s *shortcut) object(at *step, rep int16) bool {
 			more, ok = s.next('}')
 		}
 	}
-	return ok && (filled == len(at.neededSlots) || !slices.ContainsFunc(at.neededSlots, func(own *slot) bool {
-		return own.seenIn != at.visit && s.rows.AppendMissing(own.column, rep) != column.OK
-	}))
+	return ok && (filled == at.columns || s.fillMissing(at, rep))
+}
+
+func (s *shortcut) fillMissing(at *step, rep int16) bool {
+	for _, one := range at.needed {
+		if (one.owner == nil || *one.owner.seenIn != at.visit) && s.rows.AppendMissing(one.column, rep) != column.OK {
+			return false
+		}
+	}
+	return true
 }
 
 // unpredicted reads a key that is out of its usual order, long, or after white space. It returns nil to give up.
@@ -198,37 +209,53 @@ func (s *shortcut) unpredicted(parent, predicted *step) *step {
 	if spelt := s.data[start:s.pos]; child != nil && len(spelt) <= maxSpelling &&
 		!bytes.Equal(spelt, child.spelling.text) {
 		child.spelling.set(spelt)
+		child.member.SetKey(spelt)
 	}
 	return child
 }
 
 // learn returns the step of a key that is new to its object, or nil if the key needs the general path.
-func (s *shortcut) learn(parent *step, name string) (child *step) {
+func (s *shortcut) learn(parent *step, name string) *step {
 	target := parent.target.Field(name)
-	var own *slot
+	var owner *step
+	listed := false
 	if target != nil {
-		own = parent.slots[target.Column()]
+		owner, listed = parent.owners[target.Column()]
 	}
-	switch {
-	case own != nil && own.spare:
-		own.spare = false
-	case s.others < maxMembers && len(name) <= maxNameBytes:
+	if !listed || owner != nil {
+		if s.others == maxMembers || len(name) > maxNameBytes {
+			return nil
+		}
 		s.others++
-	default:
+	}
+	parent.members[name] = nil
+	if target == nil {
 		return nil
 	}
-	if target != nil {
-		child = newStep(target)
-		if own == nil {
-			own = &slot{}
-		}
-		if child.column != nil {
-			parent.slots[child.column] = own
-		}
-		child.seenIn, child.needed = &own.seenIn, own.needed
+	child := newStep(target)
+	parent.members[name], child.seenIn = child, &child.member.SeenIn
+	switch {
+	case owner != nil:
+		child.seenIn, child.fills = owner.seenIn, owner.fills
+	case listed:
+		parent.own(child)
+	case child.column != nil:
+		parent.owners[child.column] = child
 	}
-	parent.members[name] = child
 	return child
+}
+
+// own makes a step the first for its column.
+func (s *step) own(child *step) {
+	s.owners[child.column], child.fills = child, 1
+	for i := range s.needed {
+		if s.needed[i].column == child.column {
+			s.needed[i].owner = child
+		}
+	}
+	if child.forms&decode.Scalars != 0 && (child.forms&decode.Texts != 0 || child.column.Kind != column.String) {
+		child.member = column.NewMember(child.column)
+	}
 }
 
 func (s *shortcut) list(at *step, rep int16) bool {
