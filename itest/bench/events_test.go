@@ -20,14 +20,18 @@ type events struct {
 	name    string
 	columns []column
 	value   func(seq int64) []byte
+	// key is nil for records without one.
+	key func(seq int64) []byte
 	// json is the row that a record must become.
 	json func(seq int64) []byte
 	// format and schema are set for records that name a schema in the registry.
-	format string
-	schema sr.Schema
+	format            string
+	schema, keySchema sr.Schema
+	// settings is YAML for icefence.
+	settings string
 }
 
-const schemaID = 1
+const schemaID, keySchemaID = 1, 2
 
 var (
 	jsonClicks     = &events{name: "json", columns: clickColumns, value: clickJSON, json: clickJSON}
@@ -48,6 +52,21 @@ var (
 		value: func(seq int64) []byte { return rig.Clicks.Event(seq).AppendProtobuf(append(frame(), 0)) },
 	}
 )
+
+// shapedClicks reads the topic of jsonClicks. Its table loses one column, gains one and gets every record, so that it
+// is about as much work to write.
+var shapedClicks = &events{
+	name: "json", value: clickJSON,
+	columns: slices.Concat(clickColumns[:3], clickColumns[4:6], []column{{name: "page", kind: text}}, clickColumns[7:],
+		[]column{{name: "city", kind: text}}),
+	settings: `when: value.event_type != "bot"
+columns: {exclude: [user_id], rename: {url: page}, copy: {value.geo.city: city}}`,
+	json: func(seq int64) []byte {
+		click, text := rig.Clicks.Event(seq), clickJSON(seq)
+		text = bytes.Replace(text, fmt.Appendf(nil, `"user_id":%d`, click.UserID), []byte(`"city":"`+click.City+`"`), 1)
+		return bytes.Replace(text, []byte(`"url":`), []byte(`"page":`), 1)
+	},
+}
 
 func frame() []byte { return append(make([]byte, 0, 448), 0, 0, 0, 0, schemaID) }
 

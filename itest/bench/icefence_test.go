@@ -4,6 +4,8 @@ package bench
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -70,7 +72,15 @@ func startIcefence(t *testing.T, source topic, tb table, command ...string) *pro
 		registry := srfake.New()
 		t.Cleanup(registry.Close)
 		registry.SeedSchema(source.name+"-value", 1, schemaID, source.events.schema)
+		if source.events.key != nil {
+			registry.SeedSchema(source.name+"-key", 1, keySchemaID, source.events.keySchema)
+		}
 		command = append(command, "--format", source.events.format, "--schema-registry", registry.URL())
+	}
+	if source.events.settings != "" {
+		path := filepath.Join(t.TempDir(), "icefence.yaml")
+		must(t, os.WriteFile(path, []byte(source.events.settings), 0o644))
+		command = append(command, "--config", path)
 	}
 	return stack.NewProcesses(t).Start(slices.Concat(command, []string{
 		"--brokers", stack.Kafka.Addr, "--group", tb.namespace,

@@ -70,9 +70,11 @@ func TestBench(t *testing.T) {
 func selectScenarios(t *testing.T) []scenario {
 	if *chosen == "" {
 		// Flink's two scenarios differ only in the table's properties, which is not worth another JVM in CI. Other
-		// tests cover structs, variants and rewrites.
+		// tests cover structs, variants, rewrites and Connect JSON.
 		return slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool {
-			return *smoke && slices.Contains([]string{"flink-tuned", "nested", "variant", "compact", "retype"}, s.name)
+			return *smoke && slices.Contains([]string{
+				"flink-tuned", "nested", "variant", "compact", "retype", "connect-json", "debezium-connect-json",
+			}, s.name)
 		})
 	}
 	var known []string

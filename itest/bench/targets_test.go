@@ -82,7 +82,7 @@ func (r results) againstConnect() float64 {
 }
 
 func (r results) targets(memoryMiB int64) []target {
-	allowed := under(float64(memoryMiB+128), " MiB")
+	allowed, nearPlain := under(float64(memoryMiB+128), " MiB"), atMost(1.2, "1.2")
 	return []target{
 		{"CPU per record, as a share of Flink's", r.againstFlink(), atMost(1.0/5, "1/5")},
 		{"CPU per record, as a share of the Kafka Connect sink's", r.againstConnect(), atMost(1.0/6, "1/6")},
@@ -96,6 +96,13 @@ func (r results) targets(memoryMiB int64) []target {
 		},
 		{"Avro: CPU per record, against JSON", r.ratio(cpuPerRecord, "avro", "plain"), atMost(1, "1")},
 		{"Protobuf: CPU per record, against JSON", r.ratio(cpuPerRecord, "protobuf", "plain"), atMost(1, "1")},
+		{"Shaped: CPU per record, against plain", r.ratio(cpuPerRecord, "shaped", "plain"), nearPlain},
+		{"Debezium in JSON: CPU per byte, against plain", r.ratio(cpuPerByte, "debezium", "plain"), nearPlain},
+		{
+			"Debezium in Connect JSON: CPU per byte, against plain Connect JSON",
+			r.ratio(cpuPerByte, "debezium-connect-json", "connect-json"), nearPlain,
+		},
+		{"Debezium in Avro: CPU per byte, against plain Avro", r.ratio(cpuPerByte, "debezium-avro", "avro"), nearPlain},
 		{"Shuffled keys: CPU per byte, against plain", r.ratio(cpuPerByte, "shuffled", "plain"), under(2, "")},
 		{"200 sparse columns: CPU per byte, against plain", r.ratio(cpuPerByte, "sparse", "plain"), under(2, "")},
 		{"A variant: CPU per record, against a struct", r.ratio(cpuPerRecord, "variant", "nested"), atMost(2, "2")},

@@ -34,9 +34,11 @@ func (e *events) topic(t *testing.T, count int64) topic {
 	defer filling.Unlock()
 	name := fmt.Sprintf("%s-%d", e.name, count)
 	if _, exists := filled[name]; !exists {
-		filled[name] = topic{name: name, events: e, records: count, bytes: e.fill(t, name, count)}
+		filled[name] = topic{name: name, records: count, bytes: e.fill(t, name, count)}
 	}
-	return filled[name]
+	shared := filled[name]
+	shared.events = e
+	return shared
 }
 
 func (e *events) fill(t *testing.T, name string, count int64) (bytes int64) {
@@ -44,7 +46,12 @@ func (e *events) fill(t *testing.T, name string, count int64) (bytes int64) {
 	batch := max(batchBytes, len(e.value(0))+1024)
 	createTopic(t, name, batch)
 	p := newProducer(t, name, batch, time.Minute)
-	p.send(0, count, func(seq int64) (key, value []byte) { return nil, e.value(seq) })
+	p.send(0, count, func(seq int64) (key, value []byte) {
+		if e.key != nil {
+			key = e.key(seq)
+		}
+		return key, e.value(seq)
+	})
 	return p.flush()
 }
 

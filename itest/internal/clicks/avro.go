@@ -35,10 +35,10 @@ func (e Event) AppendAvro(out []byte) []byte {
 		}
 	}
 	long(e.Seq)
-	texts(e.eventID())
+	texts(e.EventID())
 	long(e.Time.UnixMilli())
 	long(e.UserID)
-	texts(e.sessionID(), e.Type, e.URL)
+	texts(e.Session(), e.Type, e.URL)
 	if e.Referrer == "" {
 		long(0)
 	} else {

@@ -13,10 +13,10 @@ import (
 func (e Event) JSON() []byte {
 	out := make([]byte, 0, 640)
 	out = strconv.AppendInt(append(out, `{"seq":`...), e.Seq, 10)
-	out = quote(append(out, `,"event_id":`...), e.eventID())
+	out = quote(append(out, `,"event_id":`...), e.EventID())
 	out = e.Time.AppendFormat(append(out, `,"ts":`...), `"2006-01-02T15:04:05.000Z07:00"`)
 	out = strconv.AppendInt(append(out, `,"user_id":`...), e.UserID, 10)
-	out = quote(append(out, `,"session_id":`...), e.sessionID())
+	out = quote(append(out, `,"session_id":`...), e.Session())
 	out = quote(append(out, `,"event_type":`...), e.Type)
 	out = quote(append(out, `,"url":`...), e.URL)
 	out = append(out, `,"referrer":`...)
@@ -43,14 +43,16 @@ func (e Event) JSON() []byte {
 	return append(out, "]}"...)
 }
 
-func (e Event) eventID() string {
+// EventID spells ID as a UUID.
+func (e Event) EventID() string {
 	var id uuid.UUID
 	binary.BigEndian.PutUint64(id[:8], e.ID[0])
 	binary.BigEndian.PutUint64(id[8:], e.ID[1])
 	return id.String()
 }
 
-func (e Event) sessionID() string {
+// Session spells SessionID in hexadecimal.
+func (e Event) Session() string {
 	return hex.EncodeToString(binary.BigEndian.AppendUint64(nil, e.SessionID))
 }
 

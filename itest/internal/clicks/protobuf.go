@@ -19,9 +19,9 @@ message Geo { double lat = 1; double lon = 2; string city = 3; }`
 // AppendProtobuf appends the event as a Click of [ProtobufSchema].
 func (e Event) AppendProtobuf(out []byte) []byte {
 	var scratch [64]byte
-	m := message(out).integer(1, e.Seq).text(2, e.eventID()).
+	m := message(out).integer(1, e.Seq).text(2, e.EventID()).
 		nested(3, message(scratch[:0]).integer(1, e.Time.Unix()).integer(2, int64(e.Time.Nanosecond()))).
-		integer(4, e.UserID).text(5, e.sessionID()).text(6, e.Type).text(7, e.URL).text(8, e.Referrer).
+		integer(4, e.UserID).text(5, e.Session()).text(6, e.Type).text(7, e.URL).text(8, e.Referrer).
 		text(9, e.Country).text(10, e.UserAgent).double(11, e.Price).integer(12, e.Quantity)
 	if e.IsMobile {
 		m = m.integer(13, 1)
