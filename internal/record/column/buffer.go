@@ -81,6 +81,14 @@ func (b *Buffer) Last(node *Node) (Value, bool) {
 	return Value{Num: leaf.Nums[len(leaf.Nums)-1]}, true
 }
 
+// LastLength returns the length of the last byte value in a column, of whichever row, or 0.
+func (b *Buffer) LastLength(node *Node) int {
+	if lens := b.leaves[node.First].Lens; len(lens) > 0 {
+		return int(lens[len(lens)-1])
+	}
+	return 0
+}
+
 // AppendNull appends an explicit NULL, even if the column has a write default.
 func (b *Buffer) AppendNull(node *Node, rep int16) Reason {
 	if node.Required {

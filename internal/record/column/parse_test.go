@@ -5,6 +5,7 @@ import (
 	"math/big"
 	"math/rand/v2"
 	"regexp"
+	"strconv"
 	"testing"
 	"time"
 
@@ -141,6 +142,26 @@ func FuzzTimestampsAgreeWithPackageTime(f *testing.F) {
 		if got, _, ok := ParseTimestamp([]byte(text)); ok != valid ||
 			ok && got != (Instant{want.Unix(), int64(want.Nanosecond())}) {
 			t.Fatalf("got %v, %v; want %v, %v", got, ok, want, valid)
+		}
+	})
+}
+
+func FuzzLongDigitsAgreeWithStrconv(f *testing.F) {
+	for _, seed := range []string{
+		"1767225600123456", "176722560012345678", "9223372036854775807", "9223372036854775808", "9999999999999999999",
+		"18446744073709551617", "0767225600123456", "1767225600123456.5", "1767225600123456E1", "1767225,00123456",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		padded := []byte(text + `,"next":1234567890123456}`)
+		size := NumberLen(padded)
+		want, err := strconv.ParseInt(string(padded[:size]), 10, 64)
+		if err != nil || want < 1e15 {
+			want, size = 0, 0
+		}
+		if got, length := ParseLongDigits(padded); got != want || length != size {
+			t.Errorf("%q gives %d in %d bytes, want %d in %d", text, got, length, want, size)
 		}
 	})
 }

@@ -129,6 +129,26 @@ func (b *Buffer) appendShortTimestamp(node *Node, rep int16, text []byte) int {
 	return end + 1
 }
 
+// ParseLongDigits reads the digits that text starts with, if they are a whole number of at least 16 digits that a long
+// holds, such as a time in microseconds or nanoseconds. Otherwise length is 0.
+func ParseLongDigits(text []byte) (value int64, length int) {
+	if len(text) < 24 || text[0] == '0' {
+		return 0, 0
+	}
+	high, first := digitsOf(text)
+	middle, second := digitsOf(text[8:])
+	low, rest := digitsOf(text[16:])
+	if first+second < 16 || rest > 3 || text[16+rest] == '.' || text[16+rest]|0x20 == 'e' {
+		return 0, 0
+	}
+	// Nineteen digits cannot overflow 64 bits without a sign.
+	value = int64((valueOf(high)*1e8+valueOf(middle))*powersOfTen[rest] + valueOf(low))
+	if value < 0 {
+		return 0, 0
+	}
+	return value, 16 + rest
+}
+
 // digitsOf counts the digits, up to eight, that text starts with. It returns their values in the high bytes of a word.
 func digitsOf(text []byte) (word uint64, count int) {
 	const ones = 0x0101010101010101

@@ -104,7 +104,7 @@ func (m maker) bytes() []byte {
 func (m maker) whole(p part) int64 {
 	switch {
 	case m.oddly() && p.kind != "int":
-		return pick[int64](m, 9223372036825200000, math.MinInt64, 1<<53+1)
+		return pick[int64](m, 9223372036825200000, math.MinInt64, 1<<53+1, 1e15, 1e17+7, math.MaxInt64)
 	case p.kind == "time" || strings.HasPrefix(p.name, "ts_"):
 		return 1_767_225_600_000 + m.Int64N(1000)
 	}
@@ -139,6 +139,7 @@ var oddJSON = []string{
 	`{"scale":2,"value":"B88="}`, `"\ud83d"`, `"` + placeholder + `"`, `"\u005f` + placeholder[1:] + `"`, `tru`,
 	`{"` + placeholder + `":null}`, `["` + placeholder + `"]`, `99999999999999999999`, `[[[[[[[1]]]]]]]`, `"?"`,
 	`[{"key":"` + placeholder + `","value":"` + placeholder + `"}]`, `{ "a" : "\u00e9" }`, `"2026-01-02T03:04:05Z"`,
+	`9223372036854775808`, `1234567890123456.5`, `1234567890123456e1`, `01234567890123456`, `-0`,
 }
 
 func (m maker) json(p part) string {

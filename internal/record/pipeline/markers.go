@@ -18,6 +18,9 @@ func unwraps(settings *spec.Pipeline) bool {
 // dropMarkers takes Debezium's heartbeats and transaction markers out of a decision, wherever changes are expected. It
 // runs after routing, so a marker does not become a dead letter when a rule fails on it or finds no table for it.
 func (p *Pipeline) dropMarkers(record *Record, decision route.Decision) (route.Decision, error) {
+	if len(decision.Choices) == 1 && decision.Unrouted == nil && p.convertsEarly(decision.Choices[0].Target) {
+		return decision, nil
+	}
 	for _, rule := range p.router.Rules() {
 		expects := func(choice route.Choice) bool {
 			return choice.Target.Rule == rule && unwraps(&choice.Target.Settings)
@@ -26,7 +29,7 @@ func (p *Pipeline) dropMarkers(record *Record, decision route.Decision) (route.D
 		if !unrouted && !slices.ContainsFunc(decision.Choices, expects) || record.checkSize(from.recordSize) != nil {
 			continue
 		}
-		if at := slices.IndexFunc(decision.Choices, expects); at >= 0 && p.isChange(decision.Choices[at].Target) {
+		if at := slices.IndexFunc(decision.Choices, expects); at >= 0 && p.convertsEarly(decision.Choices[at].Target) {
 			continue
 		}
 		value := from.valueOf(record)
@@ -55,8 +58,9 @@ func (p *Pipeline) dropMarkers(record *Record, decision route.Decision) (route.D
 	return decision, nil
 }
 
-// isChange reports whether a table's shortcut has taken the current record, which it does only with a change.
-func (p *Pipeline) isChange(target *route.Target) bool {
+// convertsEarly reports whether a table's shortcut has taken the current record. If the table expects changes, the
+// record is then no marker.
+func (p *Pipeline) convertsEarly(target *route.Target) bool {
 	// After a fault in the shortcut, the record takes the general path.
 	defer catch(new(*column.RecordError))
 	return p.convertEarly(target) != nil

@@ -38,17 +38,25 @@ func newPlaceholderGuard(paths *pathNode, row decode.Target) *placeholderGuard {
 // suspects reports whether the open row may have a placeholder.
 func (g *placeholderGuard) suspects(rows *column.Buffer) bool {
 	for _, node := range g.texts {
-		if last, _ := rows.Last(node); mayBePlaceholder(last.Bytes) {
+		if length := rows.LastLength(node); length >= len(suspectLengths) || !suspectLengths[length] {
+			continue
+		}
+		last, _ := rows.Last(node)
+		if slices.ContainsFunc(suspectTexts, func(text string) bool { return text == string(last.Bytes) }) {
 			return true
 		}
 	}
 	return slices.Contains(g.lengths, len(placeholder))
 }
 
-func mayBePlaceholder(text []byte) bool {
-	return len(text) >= len(placeholder) && (string(text) == placeholderUUID ||
-		slices.ContainsFunc(placeholderTexts, func(known string) bool { return known == string(text) }))
-}
+// suspectTexts has what a placeholder may be in a string column, and suspectLengths is true for their lengths.
+var suspectTexts, suspectLengths = func() (texts []string, lengths [128]bool) {
+	texts = append(slices.Clone(placeholderTexts), placeholderUUID)
+	for _, text := range texts {
+		lengths[len(text)] = true
+	}
+	return texts, lengths
+}()
 
 func (g *placeholderGuard) Field(name string) decode.Target {
 	field, path := g.Target.Field(name), g.paths.field(name)

@@ -141,6 +141,10 @@ func (s *shortcut) follow(at *step, rep int16) bool {
 			s.pos += n
 			return true
 		}
+		if value, n := column.ParseLongDigits(s.data[s.pos:]); n > 0 && at.column.Kind == column.Long {
+			s.pos += n
+			return s.rows.AppendInt(at.column, rep, value) == column.OK
+		}
 	}
 	s.scratch = decode.Value{}
 	return s.value(&s.scratch) && at.target.Put(rep, &s.scratch)
