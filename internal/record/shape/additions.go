@@ -53,14 +53,15 @@ func (d destination) parentIn(tree *decode.Tree, row *decode.Value) *decode.Valu
 
 type copyRule struct {
 	// source is a part of the record, and path leads from that part to the field.
-	source string
-	path   []string
-	to     destination
+	source         string
+	path           []string
+	to             destination
+	ofKey, ofValue bool
 }
 
 func newCopyRule(from, to string) copyRule {
 	source, path, nested := strings.Cut(from, ".")
-	rule := copyRule{source: source, to: destinationOf(to)}
+	rule := copyRule{source: source, to: destinationOf(to), ofKey: source == expr.Key, ofValue: source == expr.Value}
 	if nested && source == expr.Headers {
 		rule.path = []string{path}
 	} else if nested {
@@ -69,19 +70,16 @@ func newCopyRule(from, to string) copyRule {
 	return rule
 }
 
-// copiesField reports whether the source is the record's key or value, or a part of one.
-func (c *copyRule) copiesField() bool { return c.source == expr.Value || c.source == expr.Key }
-
-// fieldIn returns such a source, or nil.
+// fieldIn returns a source that lies in the key or the value, or nil.
 func (c *copyRule) fieldIn(record *Record) *decode.Value {
-	if c.source == expr.Key {
+	if c.ofKey {
 		return record.Key.At(c.path...)
 	}
 	return record.Value.At(c.path...)
 }
 
 func (c *copyRule) apply(tree *decode.Tree, row *decode.Value, record *Record) {
-	if c.copiesField() {
+	if c.ofKey || c.ofValue {
 		if from := c.fieldIn(record); from != nil {
 			tree.Add(c.to.parentIn(tree, row), c.to.name).Become(from)
 		}

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/icefence/icefence/internal/expr"
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
 	"github.com/icefence/icefence/internal/tablefmt"
@@ -47,7 +46,7 @@ type addition struct {
 
 // value returns the field for a record, or nil.
 func (a *addition) value(tree *decode.Tree, record *Record) *decode.Value {
-	if !a.nested && a.copies != nil && a.copies[0].copiesField() {
+	if !a.nested && a.copies != nil && (a.copies[0].ofKey || a.copies[0].ofValue) {
 		return a.copies[0].fieldIn(record)
 	}
 	row := newObject(tree)
@@ -100,7 +99,7 @@ func (r *Rules) pathsRead() (paths [][]string) {
 		paths = slices.Clone(envelopePaths)
 	}
 	for _, rule := range r.copies {
-		if rule.source == expr.Value {
+		if rule.ofValue {
 			paths = append(paths, rule.path)
 		}
 	}

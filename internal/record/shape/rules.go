@@ -8,7 +8,6 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/icefence/icefence/internal/expr"
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
 	"github.com/icefence/icefence/internal/record/spec"
@@ -168,7 +167,7 @@ func (r *Rules) IsPlain() bool {
 // ReadsKey reports whether [Rules.Apply] looks at the key. If not, a key need not be readable.
 func (r *Rules) ReadsKey() bool {
 	return r.debezium || r.mirror ||
-		slices.ContainsFunc(r.copies, func(c copyRule) bool { return c.source == expr.Key })
+		slices.ContainsFunc(r.copies, func(c copyRule) bool { return c.ofKey })
 }
 
 // Apply returns the Object that is the record's row. It does not change the record.

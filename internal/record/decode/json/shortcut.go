@@ -13,23 +13,22 @@ import (
 // maxMembers bounds the keys that a shortcut remembers besides those of columns, since keys may be data.
 const maxMembers = 1024
 
-// Split implements [decode.Splitter].
-func (*Decoder) Split(data []byte, _ []decode.Header) (decode.Writer, []byte) {
-	return NoSchema{}, data
-}
-
-// NoSchema is the [decode.Writer] of plain JSON.
-type NoSchema struct{}
+// Split implements [decode.Splitter]. Plain JSON has no schema, so the decoder is the writer of every value.
+func (d *Decoder) Split(data []byte, _ []decode.Header) (decode.Writer, []byte) { return d, data }
 
 // Type implements [decode.Writer].
-func (NoSchema) Type() iceberg.Type { return nil }
+func (*Decoder) Type() iceberg.Type { return nil }
 
-// Shortcut implements [decode.Writer].
-func (NoSchema) Shortcut(root decode.Target) decode.Shortcut {
+// Shortcut implements [decode.Writer]. The shortcuts share the decoder's names, since there may be one for each of
+// thousands of tables.
+func (d *Decoder) Shortcut(root decode.Target) decode.Shortcut {
 	if root.Forms()&decode.Objects == 0 {
 		return nil
 	}
-	return &shortcut{root: newStep(root)}
+	if d.names == nil {
+		d.names = map[string]string{}
+	}
+	return &shortcut{Decoder: Decoder{names: d.names}, root: newStep(root)}
 }
 
 // shortcut scans JSON as its targets direct. It asks for the target of each key when it first meets that key.

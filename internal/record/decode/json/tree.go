@@ -100,8 +100,10 @@ func (d *Decoder) intern(key []byte) string {
 	if known {
 		return name
 	}
-	if d.names == nil || len(d.names) == maxNames {
+	if d.names == nil {
 		d.names = map[string]string{}
+	} else if len(d.names) == maxNames {
+		clear(d.names)
 	}
 	name = string(key)
 	if len(name) <= maxNameBytes {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
-	"github.com/icefence/icefence/internal/record/decode/json"
 )
 
 // Bind is [decode.Bind] for the fields of an Object type.
@@ -29,7 +28,7 @@ func (p *jsonPlan) Shortcut(root decode.Target) decode.Shortcut {
 		return nil
 	}
 	s := &jsonShortcut{}
-	s.untyped = json.NoSchema{}.Shortcut(s.refine(root, p.root))
+	s.untyped = p.parser.Shortcut(s.refine(root, p.root))
 	if s.untyped == nil {
 		return nil
 	}
