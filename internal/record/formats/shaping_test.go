@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -143,6 +144,8 @@ type transcript struct {
 	testing.TB
 	pipeline *pipeline.Pipeline
 	lines    []string
+	// tables has the tables that exist.
+	tables map[string]pipeline.Shape
 	// trees counts the values that were decoded into a tree, and leaked names a column that has the text "hidden".
 	trees  int
 	leaked string
@@ -169,7 +172,7 @@ func (c treeCounter) Decode(
 }
 
 func newTranscript(t testing.TB, rules []spec.Pipeline, shortcuts bool) *transcript {
-	s := &transcript{TB: t}
+	s := &transcript{TB: t, tables: map[string]pipeline.Shape{}}
 	s.pipeline = pipeline.New("t", rules, func(rule spec.Pipeline) (decode.Format, error) {
 		format := (&Formats{value: rule.Format, key: rule.KeyFormat}).decoders(partsRegistry(rule.Format))
 		if format.Key != nil {
@@ -212,6 +215,9 @@ func (s *transcript) Resolve(need *pipeline.Need) error {
 	case pipeline.Fetch:
 		return need.Fetch.Meet(s.Context())
 	case pipeline.Describe:
+		if found, ok := s.tables[need.Table.Name]; ok {
+			return need.Table.Found(found)
+		}
 		return need.Table.NotFound()
 	case pipeline.List:
 		need.Listing.Answer(nil)
@@ -219,7 +225,8 @@ func (s *transcript) Resolve(need *pipeline.Need) error {
 	default:
 	}
 	s.note(need.Table.Name, need.Schema)
-	return need.Table.Found(pipeline.Shape{Schema: need.Schema, LastFieldID: need.Schema.HighestFieldID()})
+	s.tables[need.Table.Name] = pipeline.Shape{Schema: need.Schema, LastFieldID: need.Schema.HighestFieldID()}
+	return need.Table.Found(s.tables[need.Table.Name])
 }
 
 // take skips a record that stops the pipeline.
@@ -239,9 +246,20 @@ func (s *transcript) take(records []pipeline.Record) {
 	}
 }
 
-// compare fails unless the shortcuts change nothing but the time that the records take.
-func compare(t *testing.T, rules []spec.Pipeline, records []pipeline.Record) *transcript {
+// compare fails unless the shortcuts change nothing but the time that the records take. The tables were made
+// from the first few records, before the settings left anything out or named maps, so that an excluded field has a
+// column to leak into.
+func compare(t *testing.T, rules []spec.Pipeline, records []pipeline.Record, first int) *transcript {
+	former := slices.Clone(rules)
+	for i := range former {
+		former[i].Columns.Include, former[i].Columns.Exclude = nil, nil
+		former[i].Columns.Types = maps.Clone(former[i].Columns.Types)
+		maps.DeleteFunc(former[i].Columns.Types, func(_, hint string) bool { return strings.HasPrefix(hint, "map") })
+	}
+	earlier := newTranscript(t, former, false)
+	earlier.take(records[:first])
 	short, long := newTranscript(t, rules, true), newTranscript(t, rules, false)
+	short.tables, long.tables = earlier.tables, maps.Clone(earlier.tables)
 	for some := range slices.Chunk(records, 20) {
 		short.take(some)
 		long.take(some)
@@ -270,7 +288,7 @@ func TestShapedShortcutsAgreeWithTree(t *testing.T) {
 			for seed := range *shapingSeeds {
 				t.Run(fmt.Sprint(seed), func(t *testing.T) {
 					rules, records := scenarioOf(format, seed, count)
-					short := compare(t, rules, records)
+					short := compare(t, rules, records, int(seed/2%2)*10)
 					tried, short.trees = tried+1, 0
 					short.take(records[:count/4])
 					if short.trees < count/8 {
@@ -290,6 +308,69 @@ func TestShapedShortcutsAgreeWithTree(t *testing.T) {
 	}
 }
 
+// Each case has a usual record, and records on which a shortcut must give up or take special care.
+func TestShapedShortcutsAgreeOnHardCases(t *testing.T) {
+	change := func(after string) string {
+		return `{"op":"u","after":` + after + `,"source":{"db":"d","table":"t","lsn":1},"ts_ms":1}`
+	}
+	for name, c := range map[string]struct {
+		rule   spec.Pipeline
+		key    string
+		values []string
+	}{
+		"an excluded field has a column": {
+			rule: spec.Pipeline{Columns: spec.Columns{Exclude: []string{"secret", "a.secret", "l.secret"}}},
+			values: []string{
+				`{"id":1,"secret":"hidden","a":{"b":1,"secret":"hidden"},"l":[{"b":1,"secret":"hidden"}]}`,
+				`{"id":1,"SECRET":"hidden","A":{"\u0073ecret":"hidden"},"a.secret":"hidden"}`,
+			},
+		},
+		"a hint says map, and the column is a struct": {
+			rule: spec.Pipeline{Columns: spec.Columns{
+				Exclude: []string{"m.value.secret"}, Types: map[string]string{"m": "map<string,string>"},
+			}},
+			values: []string{`{"m":{"k":{"b":1,"secret":"hidden"}}}`},
+		},
+		"two spellings of a renamed field": {
+			rule:   spec.Pipeline{Columns: spec.Columns{Rename: map[string]string{"ID": "a", "id": "b"}}},
+			values: []string{`{"ID":1,"id":2}`, `{"ID":1,"Id":2}`, `{"Id":2}`},
+		},
+		"another spelling of a copied field": {
+			rule:   spec.Pipeline{Columns: spec.Columns{Copy: map[string]string{"value.id": "ident"}}},
+			values: []string{`{"id":1}`, `{"ID":2}`, `{"id":null}`, `{}`, `{"id":1,"ident":2}`},
+		},
+		"a key that only the row shows": {
+			rule: spec.Pipeline{Unwrap: spec.UnwrapDebezium, Columns: spec.Columns{Exclude: []string{"secret"}}},
+			key:  "7", values: []string{change(`{"id":7,"secret":"hidden"}`), change(`{"id":8}`)},
+		},
+		"numbers and times without a schema": {
+			rule: spec.Pipeline{
+				Unwrap: spec.UnwrapDebezium, DebeziumDecimals: spec.DecimalsPrecise,
+				Columns: spec.Columns{Types: map[string]string{"price": "decimal(12,2)", "day": "date"}},
+			},
+			values: []string{
+				change(`{"price":1.5,"day":1}`), change(`{"price":"1234"}`), change(`{"day":2146033979}`),
+			},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			rule := c.rule
+			rule.Table, rule.Create, rule.Columns.Evolve, rule.Format = "db.a", true, true, spec.FormatJSON
+			rule.Limits = spec.Limits{RecordSize: 1 << 20, Depth: 7, Columns: 100}
+			var records []pipeline.Record
+			for offset, value := range slices.Concat(c.values[:1], c.values, c.values) {
+				records = append(records, pipeline.Record{Offset: int64(offset), Value: []byte(value)})
+				if c.key != "" {
+					records[offset].Key = []byte(c.key)
+				}
+			}
+			if short := compare(t, []spec.Pipeline{rule}, records, 1); short.leaked != "" {
+				t.Errorf("%s has an excluded value", short.leaked)
+			}
+		})
+	}
+}
+
 func FuzzShapedShortcutsAgreeWithTree(f *testing.F) {
 	for i, format := range shapedFormats {
 		for seed := range uint64(2) {
@@ -300,6 +381,6 @@ func FuzzShapedShortcutsAgreeWithTree(f *testing.F) {
 	f.Fuzz(func(t *testing.T, format uint8, seed uint64, key, value []byte) {
 		rules, records := scenarioOf(shapedFormats[int(format)%len(shapedFormats)], seed, 40)
 		given := pipeline.Record{Offset: 99, Key: key, Value: value}
-		compare(t, rules, append(records[:10], given, given, records[0]))
+		compare(t, rules, append(records[:10], given, given, records[0]), int(seed/2%2)*10)
 	})
 }
