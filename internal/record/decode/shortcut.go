@@ -64,6 +64,14 @@ type Target interface {
 	Grow() bool
 }
 
+// Keeper is a [Target] whose [Target.Put] also keeps the value, for settings that read it.
+type Keeper interface {
+	// KeepsTexts reports whether a string or a null may instead be appended to the column, and then be set in the Null
+	// that Keep returns. The column is then a string outside any list.
+	KeepsTexts() bool
+	Keep() *Value
+}
+
 // Bind returns the targets of an object that always has the same fields, and the columns that they leave unfilled.
 func Bind(target Target, names []string) (named []Target, rest Missing, ok bool) {
 	if target.Forms()&Objects == 0 {

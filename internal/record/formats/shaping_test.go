@@ -313,6 +313,8 @@ func TestShapedShortcutsAgreeOnHardCases(t *testing.T) {
 	change := func(after string) string {
 		return `{"op":"u","after":` + after + `,"source":{"db":"d","table":"t","lsn":1},"ts_ms":1}`
 	}
+	// The quickest code takes nothing from a record's last bytes.
+	row := func(members string) string { return `{"id":1,` + members + `,"z":"` + strings.Repeat("z", 99) + `"}` }
 	for name, c := range map[string]struct {
 		rule   spec.Pipeline
 		key    string
@@ -338,6 +340,15 @@ func TestShapedShortcutsAgreeOnHardCases(t *testing.T) {
 		"another spelling of a copied field": {
 			rule:   spec.Pipeline{Columns: spec.Columns{Copy: map[string]string{"value.id": "ident"}}},
 			values: []string{`{"id":1}`, `{"ID":2}`, `{"id":null}`, `{}`, `{"id":1,"ident":2}`},
+		},
+		"a string that settings read": {
+			rule: spec.Pipeline{When: `value.s != "b"`, Columns: spec.Columns{
+				Copy: map[string]string{"value.s": "again"}, Rename: map[string]string{"old": "s"},
+			}},
+			values: []string{
+				row(`"s":"a"`), row(`"s":"b"`), row(`"s":null`), row(`"s":""`), row(`"s":7`), row(`"s":"\u0062"`),
+				row(`"old":"a"`), row(`"s":"b","s":"a"`), row(`"s":true`),
+			},
 		},
 		"a key that only the row shows": {
 			rule: spec.Pipeline{Unwrap: spec.UnwrapDebezium, Columns: spec.Columns{Exclude: []string{"secret"}}},

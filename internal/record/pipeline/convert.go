@@ -113,7 +113,7 @@ func (t *Table) convertValue(partition int32, record *Record) conversion {
 	if !t.mayTakeFastPath(record) || record.Value == nil {
 		return t.convertDecoded(partition, record)
 	}
-	isPlain := t.isPlainJSON()
+	isPlain := binding == nil && t.isPlainJSON()
 	if !tried && !isPlain {
 		binding, cells = t.takeShortcut(partition, record)
 	}

@@ -40,10 +40,8 @@ func (t *Table) takeShortcut(partition int32, record *Record) (used *shape.Bindi
 	if writer == nil {
 		return nil, 0
 	}
-	*shaped = shape.Record{
-		Topic: t.topic, Partition: partition, Offset: record.Offset, TimestampMs: record.TimestampMs,
-		Headers: record.Headers,
-	}
+	shaped.Topic, shaped.Partition, shaped.Offset = t.topic, partition, record.Offset
+	shaped.TimestampMs, shaped.Headers, shaped.Key, shaped.Value = record.TimestampMs, record.Headers, nil, nil
 	if record.Key != nil && t.shaping.ReadsKey() {
 		shaped.Key = source.keyOf(record).whole()
 		if shaped.Key == nil {

@@ -122,6 +122,9 @@ func judge(t *expr.Test, v *decode.Value) verdict {
 }
 
 func equals(v *decode.Value, constant any) verdict {
+	if text, isText := constant.(string); isText && v.Kind == decode.Text {
+		return verdictOf(string(v.Bytes) == text)
+	}
 	if constant == nil || v.Kind == decode.Null {
 		return verdictOf(constant == nil && v.Kind == decode.Null)
 	}
@@ -157,13 +160,7 @@ func compare(v *decode.Value, constant any) (order int, ok bool) {
 	var other float64
 	switch constant := constant.(type) {
 	case string:
-		if string(v.Bytes) == constant {
-			return 0, v.Kind == decode.Text
-		}
-		if string(v.Bytes) < constant {
-			return -1, v.Kind == decode.Text
-		}
-		return 1, v.Kind == decode.Text
+		return bytes.Compare(v.Bytes, []byte(constant)), v.Kind == decode.Text
 	case int64:
 		if whole, isWhole := wholeOf(v); isWhole {
 			return cmp.Compare(whole, constant), true

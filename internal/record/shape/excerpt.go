@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/icefence/icefence/internal/record/column"
 	"github.com/icefence/icefence/internal/record/decode"
 )
 
@@ -84,6 +85,21 @@ func (t *excerptTarget) Put(rep int16, v *decode.Value) bool {
 	kept.Name = t.node.name
 	t.node.parent.value.Append(kept)
 	return t.Target.Put(rep, v)
+}
+
+// KeepsTexts implements [decode.Keeper].
+func (t *excerptTarget) KeepsTexts() bool {
+	const both = decode.Texts | decode.Scalars
+	return t.node.whole && t.Target.Forms()&both == both && t.Column().Kind == column.String
+}
+
+// Keep implements [decode.Keeper].
+func (t *excerptTarget) Keep() *decode.Value {
+	kept := &t.node.value
+	*kept = decode.Value{}
+	kept.Name = t.node.name
+	t.node.parent.value.Append(kept)
+	return kept
 }
 
 func (t *excerptTarget) Open() {

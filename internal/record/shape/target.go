@@ -33,11 +33,13 @@ type columnTarget struct {
 	field *field
 	// schemaless says that the rows have an active [Schemaless].
 	schemaless bool
-	vacant     map[string]*vacant
+	// leaves is what an element of a list counts for.
+	leaves int
+	vacant map[string]*vacant
 }
 
 func (t *columnTarget) at(f *field) decode.Target {
-	return &columnTarget{plan: t.plan, field: f, schemaless: t.schemaless}
+	return &columnTarget{plan: t.plan, field: f, schemaless: t.schemaless, leaves: max(f.End-f.First, 1)}
 }
 
 // Forms leaves out what [Plan.readSchemaless] may read in a way of its own.
@@ -106,7 +108,7 @@ func (t *columnTarget) Columns() (nodes []*column.Node) {
 func (t *columnTarget) Element() decode.Target { return t.at(t.field.children[0]) }
 
 func (t *columnTarget) Grow() bool {
-	t.plan.cells += max(t.field.End-t.field.First, 1)
+	t.plan.cells += t.leaves
 	return t.plan.cells <= shortcutValues
 }
 

@@ -49,10 +49,14 @@ type step struct {
 	// fills is 1 if the table has the column.
 	fills  uint8
 	column *column.Node
-	// seenIn is shared by the keys of a column. It equals the parent's visit if the current object has one of them.
-	seenIn   *uint64
-	spelling spelling
-	target   decode.Target
+	// owner is the step of the first key that was met for the column, or else this one. Its member's SeenIn equals the
+	// parent's visit if the current object has one of those keys, and so does its followedIn unless
+	// [column.Buffer.AppendMembers] took the value.
+	owner      *step
+	followedIn uint64
+	keeper     decode.Keeper
+	spelling   spelling
+	target     decode.Target
 
 	visit   uint64
 	first   *column.Member
@@ -63,6 +67,8 @@ type step struct {
 	// columns counts a struct's columns, and needed has those that are not NULL by default.
 	columns int
 	needed  []neededColumn
+	// kept has the members that have a keeper.
+	kept []*step
 }
 
 // stepOf returns the step whose member m is, or nil.
@@ -100,7 +106,7 @@ func (s *shortcut) Append(tree *decode.Tree, rows *column.Buffer, data []byte) b
 	s.begin(data)
 	s.tree, s.maxDepth, s.rows = tree, tree.Depth(), rows
 	ok := s.peek() == '{' && s.object(s.root, 0) && s.atEnd()
-	s.data, s.rows, s.scratch = nil, nil, decode.Value{}
+	s.data, s.rows, s.scratch.Bytes = nil, nil, nil
 	if cap(s.unescaped) > keptScratch {
 		s.unescaped = nil
 	}
@@ -163,13 +169,14 @@ func (s *shortcut) object(at *step, rep int16) bool {
 		} else {
 			return false
 		}
-		if *child.seenIn == at.visit {
+		if child.owner.member.SeenIn == at.visit {
 			return false
 		}
 		if end, last, count := s.rows.AppendMembers(&child.member, at.visit, s.data, s.pos); count > 0 {
 			s.pos, predicted, filled = end, &last.Next, filled+count
 		} else {
-			*child.seenIn, predicted, filled = at.visit, &child.member.Next, filled+int(child.fills)
+			child.owner.member.SeenIn, child.owner.followedIn = at.visit, at.visit
+			predicted, filled = &child.member.Next, filled+int(child.fills)
 			if !s.follow(child, rep) {
 				return false
 			}
@@ -180,12 +187,22 @@ func (s *shortcut) object(at *step, rep int16) bool {
 			more, ok = s.next('}')
 		}
 	}
+	for _, child := range at.kept {
+		// Reading a string back is cheaper than stopping AppendMembers for it.
+		if child.member.SeenIn == at.visit && child.followedIn != at.visit {
+			kept := child.keeper.Keep()
+			if text, found := s.rows.Last(child.column); found {
+				kept.SetBytes(decode.Text, text.Bytes)
+			}
+		}
+	}
 	return ok && (filled == at.columns || s.fillMissing(at, rep))
 }
 
 func (s *shortcut) fillMissing(at *step, rep int16) bool {
 	for _, one := range at.needed {
-		if (one.owner == nil || *one.owner.seenIn != at.visit) && s.rows.AppendMissing(one.column, rep) != column.OK {
+		if (one.owner == nil || one.owner.member.SeenIn != at.visit) &&
+			s.rows.AppendMissing(one.column, rep) != column.OK {
 			return false
 		}
 	}
@@ -236,10 +253,10 @@ func (s *shortcut) learn(parent *step, name string) *step {
 		return nil
 	}
 	child := newStep(target)
-	parent.members[name], child.seenIn = child, &child.member.SeenIn
+	parent.members[name], child.owner = child, child
 	switch {
 	case owner != nil:
-		child.seenIn, child.fills = owner.seenIn, owner.fills
+		child.owner, child.fills = owner, owner.fills
 	case listed:
 		parent.own(child)
 	case child.column != nil:
@@ -256,7 +273,10 @@ func (s *step) own(child *step) {
 			s.needed[i].owner = child
 		}
 	}
-	if child.forms&decode.Scalars != 0 && (child.forms&decode.Texts != 0 || child.column.Kind != column.String) {
+	if keeper, ok := child.target.(decode.Keeper); ok && keeper.KeepsTexts() {
+		child.member, child.keeper, s.kept = column.NewMember(child.column), keeper, append(s.kept, child)
+	} else if child.forms&decode.Scalars != 0 &&
+		(child.forms&decode.Texts != 0 || child.column.Kind != column.String) {
 		child.member = column.NewMember(child.column)
 	}
 }
