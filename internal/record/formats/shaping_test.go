@@ -15,6 +15,7 @@ import (
 	"github.com/icefence/icefence/internal/record/decode"
 	"github.com/icefence/icefence/internal/record/decode/json"
 	"github.com/icefence/icefence/internal/record/pipeline"
+	"github.com/icefence/icefence/internal/record/shape"
 	"github.com/icefence/icefence/internal/record/spec"
 )
 
@@ -171,7 +172,17 @@ func (c treeCounter) Decode(
 	return c.Decoder.Decode(tree, root, data, headers)
 }
 
-func newTranscript(t testing.TB, rules []spec.Pipeline, shortcuts bool) *transcript {
+// way says how a transcript's values are decoded.
+type way int
+
+const (
+	byTree way = iota
+	byCountedShortcuts
+	// asInWorker differs in plain JSON, which then also has its own plan.
+	asInWorker
+)
+
+func newTranscript(t testing.TB, rules []spec.Pipeline, how way) *transcript {
 	s := &transcript{TB: t, tables: map[string]pipeline.Shape{}}
 	s.pipeline = pipeline.New("t", rules, func(rule spec.Pipeline) (decode.Format, error) {
 		format := (&Formats{value: rule.Format, key: rule.KeyFormat}).decoders(partsRegistry(rule.Format))
@@ -179,8 +190,10 @@ func newTranscript(t testing.TB, rules []spec.Pipeline, shortcuts bool) *transcr
 			// Only the general path would come across the key's schema while it looks ahead.
 			_, _ = read(t, format.Key, []byte{0, 0, 0, 0, keySchema})
 		}
-		format.Value = countTrees(format.Value, &s.trees)
-		if !shortcuts {
+		if how != asInWorker {
+			format.Value = countTrees(format.Value, &s.trees)
+		}
+		if how == byTree {
 			format.Value = treeOnly{format.Value}
 		}
 		return format, nil
@@ -225,8 +238,12 @@ func (s *transcript) Resolve(need *pipeline.Need) error {
 	default:
 	}
 	s.note(need.Table.Name, need.Schema)
-	s.tables[need.Table.Name] = pipeline.Shape{Schema: need.Schema, LastFieldID: need.Schema.HighestFieldID()}
-	return need.Table.Found(s.tables[need.Table.Name])
+	grown := pipeline.Shape{Schema: need.Schema, LastFieldID: need.Schema.HighestFieldID()}
+	if need.Columns != nil {
+		grown.Columns = s.tables[need.Table.Name].Columns.With(*need.Columns)
+	}
+	s.tables[need.Table.Name] = grown
+	return need.Table.Found(grown)
 }
 
 // take skips a record that stops the pipeline.
@@ -256,21 +273,32 @@ func compare(t *testing.T, rules []spec.Pipeline, records []pipeline.Record, fir
 		former[i].Columns.Types = maps.Clone(former[i].Columns.Types)
 		maps.DeleteFunc(former[i].Columns.Types, func(_, hint string) bool { return strings.HasPrefix(hint, "map") })
 	}
-	earlier := newTranscript(t, former, false)
+	earlier := newTranscript(t, former, byTree)
 	earlier.take(records[:first])
-	short, long := newTranscript(t, rules, true), newTranscript(t, rules, false)
-	short.tables, long.tables = earlier.tables, maps.Clone(earlier.tables)
-	for some := range slices.Chunk(records, 20) {
-		short.take(some)
-		long.take(some)
+	run := func(how way) *transcript {
+		s := newTranscript(t, rules, how)
+		s.tables = maps.Clone(earlier.tables)
+		for some := range slices.Chunk(records, 20) {
+			s.take(some)
+		}
+		s.note("the end")
+		return s
 	}
-	for i, want := range append(long.lines, "the end") {
-		if got := append(short.lines, "the end")[i]; got != want {
-			t.Fatalf("with %+v\nand when %s, the shortcuts give\n%s\nand the tree\n%s", rules[0].Columns, rules[0].When,
-				got, want)
+	long, shorts := run(byTree), []*transcript{run(byCountedShortcuts)}
+	if rules[0].Format == spec.FormatJSON {
+		shorts = append(shorts, run(asInWorker))
+	}
+	for _, short := range shorts {
+		// Plain JSON's own plan keeps the escapes in JSON text.
+		keepsEscapes := short != shorts[0] && shape.NewRules(rules[0], nil).IsPlain()
+		for i, want := range long.lines {
+			if got := short.lines[i]; got != want && (!keepsEscapes || !strings.Contains(got, `\\u`)) {
+				t.Fatalf("with %+v\nand when %s, the shortcuts give\n%s\nand the tree\n%s", rules[0].Columns,
+					rules[0].When, got, want)
+			}
 		}
 	}
-	return short
+	return shorts[0]
 }
 
 func scenarioOf(format string, seed uint64, count int) ([]spec.Pipeline, []pipeline.Record) {
