@@ -41,7 +41,7 @@ func TestRollingUpgradeFromThePreviousRelease(t *testing.T) {
 	orders.Go(func() {
 		t.Run("coordinators first", func(t *testing.T) {
 			u := startPreviousRelease(t)
-			u.run(u.coordinators, u.workers, func() { u.assertDetached(false) })
+			u.run(u.coordinators, u.workers, u.auditWithThePreviousRelease)
 		})
 	})
 	orders.Go(func() {
@@ -110,7 +110,7 @@ func (u *upgrade) run(first, second []*instance, halfway func()) {
 			halfway()
 		}
 	}
-	u.assertDetached(true)
+	u.awaitDetached()
 	stopFlow()
 	stopArchiveFlow()
 	u.AwaitFrontier()
@@ -131,11 +131,19 @@ func (u *upgrade) run(first, second []*instance, halfway func()) {
 	u.Run("verify")
 }
 
-func (u *upgrade) assertDetached(want bool) {
+// auditWithThePreviousRelease fails if any snapshot of the table needs the new release.
+func (u *upgrade) auditWithThePreviousRelease() {
 	u.t.Helper()
-	if requires := u.Describe().Summary["icefence.requires"]; strings.Contains(requires, "detached") != want {
-		u.t.Errorf("the table's last snapshot requires %s", requires)
-	}
+	must(u.t, u.StartPrevious("audit", "--table", u.Table.Name).Wait(wait.Timeout))
+}
+
+// awaitDetached waits for a commit of most partitions, since smaller ones and compactions detach nothing.
+func (u *upgrade) awaitDetached() {
+	u.t.Helper()
+	wait.For(u.t, "a snapshot with detached entries", func() error {
+		requires := u.Describe().Summary["icefence.requires"]
+		return unless(strings.Contains(requires, "detached"), "the last one requires %s", requires)
+	})
 }
 
 // awaitProgress waits until both workers report, and every partition of both topics commits new records.
