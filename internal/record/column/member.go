@@ -1,6 +1,9 @@
 package column
 
-import "unsafe"
+import (
+	"bytes"
+	"unsafe"
+)
 
 // keyBytes is the longest key, with its quotes and colon, that [Buffer.AppendMembers] recognises.
 const keyBytes = 32
@@ -14,6 +17,7 @@ const (
 	integerMember
 	doubleMember
 	booleanMember
+	timestampMember
 )
 
 // Member describes a member of a JSON object and its column, for [Buffer.AppendMembers]. The zero Member takes nothing.
@@ -32,10 +36,13 @@ type Member struct {
 	// maxLength is the most characters of a number, without its sign.
 	maxLength uint8
 	required  bool
+	// date is the start of the last timestamp, up to its clock, and midnight is that day's first microsecond.
+	date     [16]byte
+	midnight int64
 }
 
-// NewMember returns the member for a column. It takes nothing unless the column is a string, an integer, a double or a
-// boolean outside any list or map, and the processor has the instructions.
+// NewMember returns the member for a column. It takes nothing unless the column is a string, an integer, a double, a
+// boolean or a timestamp outside any list or map, and the processor has the instructions.
 func NewMember(node *Node) Member {
 	const intDigits = 9
 	m := Member{
@@ -54,8 +61,24 @@ func NewMember(node *Node) Member {
 		m.kind = doubleMember
 	case node.Kind == Boolean:
 		m.kind = booleanMember
+	case node.Kind == Timestamp, node.Kind == TimestampTz:
+		m.kind = timestampMember
+		m.setDate([]byte(`"1970-01-01T`))
 	}
 	return m
+}
+
+// setDate remembers the date that a timestamp in quotes starts with.
+func (m *Member) setDate(text []byte) {
+	const length = len(`"2006-01-02T`)
+	text = bytes.TrimPrefix(text, []byte(" "))
+	if len(text) < length || text[0] != '"' || text[length-1] != 'T' && text[length-1] != ' ' {
+		return
+	}
+	if days, ok := parseDate(text[1 : length-1]); ok {
+		copy(m.date[:], text[1:length])
+		m.midnight = days * secondsPerDay * 1e6
+	}
 }
 
 // SetKey gives the member its key, as it is written with its quotes and colon.
@@ -69,11 +92,15 @@ func (m *Member) SetKey(key []byte) {
 
 // AppendMembers appends the value of first, which starts at text[pos], and goes on with the members that follow as
 // expected and have not been seen in this visit. It stops before any value that is not a plain string, a short number,
-// a boolean or null, with a comma or a closing brace right after it. What it appends is what the other Append methods
-// would. It returns the end of the last value that it took, that value's member, and how many values it took.
+// a boolean, null or a time in UTC on the same day as the member's last, with a comma or a closing brace right after
+// it. What it appends is what the other Append methods would. It returns the end of the last value that it took, that
+// value's member, and how many values it took.
 func (b *Buffer) AppendMembers(first *Member, visit uint64, text []byte, pos int) (end int, last *Member, count int) {
-	if first.kind != noMember {
-		end, last, count = appendMembers(b, first, visit, text, pos)
+	if first.kind == noMember {
+		return 0, nil, 0
 	}
-	return end, last, count
+	if first.kind == timestampMember {
+		first.setDate(text[pos:])
+	}
+	return appendMembers(b, first, visit, text, pos)
 }

@@ -13,15 +13,20 @@ func appendMembers(b *Buffer, first *Member, visit uint64, text []byte, pos int)
 var vectors = memberVectors{
 	alignRight: [32]int8{-1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1,
 		0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15},
-	tens:      [16]int8{10, 1, 10, 1, 10, 1, 10, 1, 10, 1, 10, 1, 10, 1, 10, 1},
-	hundreds:  [8]int16{100, 1, 100, 1, 100, 1, 100, 1},
-	myriads:   [8]int16{10000, 1, 10000, 1, 10000, 1, 10000, 1},
-	powers:    [16]float64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15},
-	quote:     '"',
-	backslash: '\\',
-	space:     ' ',
-	zero:      '0',
-	nine:      9,
+	tens:       [16]int8{10, 1, 10, 1, 10, 1, 10, 1, 10, 1, 10, 1, 10, 1, 10, 1},
+	hundreds:   [8]int16{100, 1, 100, 1, 100, 1, 100, 1},
+	myriads:    [8]int16{10000, 1, 10000, 1, 10000, 1, 10000, 1},
+	powers:     [16]float64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15},
+	clockZeros: [16]byte{'0', '0', ':', '0', '0', ':', '0', '0', '.', '0', '0', '0', '0', '0', '0', '0'},
+	clockMost:  [16]byte{9, 9, 0, 5, 9, 0, 5, 9, 0, 9, 9, 9, 9, 9, 9, 9},
+	clockTens:  [16]int8{10, 1, 10, 1, 10, 1, 0, 0, 10, 1, 10, 1, 10, 1},
+	clockOrder: [16]int8{0, 1, 3, 4, 6, 7, -1, -1, 9, 10, 11, 12, 13, 14, -1, -1},
+	clockUnits: [8]int16{3600, 60, 1, 0, 10000, 100, 1, 0},
+	quote:      '"',
+	backslash:  '\\',
+	space:      ' ',
+	zero:       '0',
+	nine:       9,
 }
 
 type memberVectors struct {
@@ -31,6 +36,11 @@ type memberVectors struct {
 	tens              [16]int8
 	hundreds, myriads [8]int16
 	powers            [16]float64
+	// These are for 15:04:05.9999999: its zeros, each digit's highest value, and how the digits become seconds in one
+	// half of a vector and microseconds in the other.
+	clockZeros, clockMost [16]byte
+	clockOrder, clockTens [16]int8
+	clockUnits            [8]int16
 
 	quote, backslash, space, zero, nine byte
 }

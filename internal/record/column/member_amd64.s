@@ -81,7 +81,7 @@ first:
 	CMPB AX, $0x22
 	JNE  unquoted
 	CMPB Member_kind(MEMBER), $const_stringMember
-	JNE  done
+	JNE  timestamp
 
 	// BX is the length of the leaf's data, with the bytes that have been copied.
 	MOVQ Leaf_Data(LEAF), DI
@@ -264,6 +264,57 @@ number:
 	INCQ CX
 	MOVQ CX, (Leaf_Nums+LEN)(LEAF)
 	JMP  level
+
+timestamp:
+	CMPB      Member_kind(MEMBER), $const_timestampMember
+	JNE       done
+	VMOVDQU   1(TEXT_AT), X0
+	VPCMPEQB  Member_date(MEMBER), X0, X0
+	VPMOVMSKB X0, DX
+	NOTL      DX
+	TESTL     $0x7ff, DX
+	JNZ       done
+
+	// CX counts the characters that are as they should be. The seconds end at 8, and a fraction needs a digit.
+	LEAQ      ·vectors(SB), DI
+	VMOVDQU   12(TEXT_AT), X0
+	VPXOR     memberVectors_clockZeros(DI), X0, X0
+	VPMINUB   memberVectors_clockMost(DI), X0, X1
+	VPCMPEQB  X0, X1, X1
+	VPMOVMSKB X1, DX
+	NOTL      DX
+	TZCNTL    DX, CX
+	CMPL      CX, $8
+	JB        done
+	CMPL      CX, $9
+	JEQ       done
+	LEAQ      12(TEXT_AT)(CX*1), TEXT_AT
+	XORL      AX, AX
+	CMPB      (TEXT_AT), $0x5a
+	SETEQ     AX
+	CMPB      (TEXT_AT)(AX*1), $0x22
+	JNE       done
+	LEAQ      1(TEXT_AT)(AX*1), TEXT_AT
+	ENDS_AT(TEXT_AT)
+
+	// What follows those characters becomes zeros.
+	VMOVD        CX, X1
+	VPBROADCASTB X1, X1
+	VPCMPGTB     (memberVectors_alignRight+16)(DI), X1, X1
+	VPAND        X1, X0, X0
+	VPSHUFB      memberVectors_clockOrder(DI), X0, X0
+	VPMADDUBSW   memberVectors_clockTens(DI), X0, X0
+	VPMADDWD     memberVectors_clockUnits(DI), X0, X0
+	VPHADDD      X0, X0, X0
+	VMOVQ        X0, CX
+	MOVL         CX, BX
+	CMPL         BX, $const_secondsPerDay
+	JAE          done
+	SHRQ         $32, CX
+	IMUL3Q       $1000000, BX, BX
+	ADDQ         CX, BX
+	ADDQ         Member_midnight(MEMBER), BX
+	JMP          number
 
 word:
 	CMPL (TEXT_AT), $0x6c6c756e // null

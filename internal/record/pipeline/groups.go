@@ -25,9 +25,12 @@ func (g *groups) key(i int32) []byte { return g.keys[g.all[i].keyStart:g.all[i].
 // add counts one more row.
 func (g *groups) add(key []byte) {
 	var i int32
-	if rows := len(g.ofRow); rows > 0 && bytes.Equal(key, g.key(g.ofRow[rows-1])) {
+	switch rows := len(g.ofRow); {
+	case rows > 0 && len(key)+len(g.keys) == 0:
+		// The table has no partitions.
+	case rows > 0 && bytes.Equal(key, g.key(g.ofRow[rows-1])):
 		i = g.ofRow[rows-1]
-	} else {
+	default:
 		i = g.find(key)
 	}
 	g.all[i].rows++

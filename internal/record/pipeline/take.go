@@ -81,7 +81,7 @@ func (p *Pipeline) fill(batch Batch, limit int, ledgers map[string]int64) (n int
 	p.ledgers, p.redrive = ledgers, batch.Redrive
 	p.startVisits()
 	defer p.release()
-	for staged := 0; n < limit && staged < p.room; n++ {
+	for staged, retry := 0, 0; n < limit && staged < p.room; n++ {
 		p.staged, p.rejected, p.ignored = p.staged[:0], p.rejected[:0], 0
 		dropped, need, err := p.stage(batch.Partition, batch.Records[n:])
 		p.dropEarlyRows()
@@ -115,6 +115,17 @@ func (p *Pipeline) fill(batch Batch, limit int, ledgers map[string]int64) (n int
 		}
 		if dropped {
 			p.counts.Dropped++
+		}
+		// A run that ends at once has wasted a conversion, so the next one waits for a few records.
+		if n < retry {
+			continue
+		}
+		if table := p.runTable(); table != nil {
+			more, size := p.takeRun(table, batch.Partition, batch.Records[n+1:limit], p.room-staged)
+			n, staged = n+more, staged+size
+			if more < minRun {
+				retry = n + 4*minRun
+			}
 		}
 	}
 	return n, nil, nil

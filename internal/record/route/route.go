@@ -153,6 +153,9 @@ func strictest(pipelines []spec.Pipeline) spec.DeadLetters {
 // Rules has one entry for each pipeline.
 func (r *Router) Rules() []*Rule { return r.rules }
 
+// Fixed returns the choices for every record but tombstones, or nil if a rule looks at records.
+func (r *Router) Fixed() []Choice { return r.fixed }
+
 // Targets lists the tables found so far. The list starts with the tables whose names do not depend on records, and
 // Route appends to it.
 func (r *Router) Targets() []*Target { return r.targets }
