@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/bits"
 	"sync"
+	"sync/atomic"
 
 	pq "github.com/apache/arrow-go/v18/parquet"
 
@@ -40,7 +41,18 @@ type encoder struct {
 	packed, body, header []byte
 }
 
-var encoders = sync.Pool{New: func() any { return &encoder{} }}
+// One idle encoder is kept outside the pool, which would lose it to the collector between two steps of a row group.
+var (
+	idleEncoder atomic.Pointer[encoder]
+	encoders    = sync.Pool{New: func() any { return &encoder{} }}
+)
+
+func getEncoder() *encoder {
+	if e := idleEncoder.Swap(nil); e != nil {
+		return e
+	}
+	return encoders.Get().(*encoder)
+}
 
 func (e *encoder) release() {
 	clear(e.leaves[:cap(e.leaves)])
@@ -51,7 +63,7 @@ func (e *encoder) release() {
 	if e.unused != nil {
 		size += e.unused.size()
 	}
-	if size <= keptScratch {
+	if size <= keptScratch && !idleEncoder.CompareAndSwap(nil, e) {
 		encoders.Put(e)
 	}
 }

@@ -197,7 +197,7 @@ func (f *File) encode(i int, buffers []*column.Buffer, growth float64, enough in
 		f.Cores <- struct{}{}
 		defer func() { <-f.Cores }()
 	}
-	e := encoders.Get().(*encoder)
+	e := getEncoder()
 	defer e.release()
 	for ; i < len(f.columns) && enough > 0; i++ {
 		node, chunks := f.Format.Layout.Leaves[i], f.open[f.firsts[i]:f.firsts[i+1]]
