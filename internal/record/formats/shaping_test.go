@@ -210,9 +210,9 @@ func (s *transcript) Drain() {
 			for _, node := range rows.Layout.Leaves {
 				leaf := rows.Leaf(node)
 				s.lines = append(s.lines, spellLeaf(table.Name+" "+node.Path, leaf))
-				// A copy reads the record, whatever is excluded.
-				if bytes.Contains(leaf.Data, []byte("hidden")) && node.Path != "meta.city" {
-					s.leaked = table.Name + " " + node.Path
+				// No path names the source's query in another case.
+				if bytes.Contains(leaf.Data, []byte("hidden")) && !strings.EqualFold(node.Name, "query") {
+					s.leaked = fmt.Sprintf("%s %s, in %q,", table.Name, node.Path, leaf.Data)
 				}
 			}
 		})
@@ -323,8 +323,10 @@ func TestShapedShortcutsAgreeWithTree(t *testing.T) {
 						quick++
 					}
 					// Nothing says that geo is a map in plain JSON, so no path reaches the secrets in its values.
-					if short.leaked != "" && slices.Contains(rules[0].Columns.Exclude, "secret") &&
-						format != spec.FormatJSON {
+					// A copy reads the record, whatever is excluded.
+					columns := rules[0].Columns
+					if short.leaked != "" && slices.Contains(columns.Exclude, "secret") && format != spec.FormatJSON &&
+						!slices.Contains(slices.Collect(maps.Values(columns.Copy)), "meta.city") {
 						t.Errorf("%s has an excluded value", short.leaked)
 					}
 				})
@@ -343,6 +345,7 @@ func TestShapedShortcutsAgreeOnHardCases(t *testing.T) {
 	}
 	// The quickest code takes nothing from a record's last bytes.
 	row := func(members string) string { return `{"id":1,` + members + `,"z":"` + strings.Repeat("z", 99) + `"}` }
+	nested := func(m part) string { return string(withConnectSchema([]part{m}, []byte(`{"m":{"k":{"b":1}}}`))) }
 	for name, c := range map[string]struct {
 		rule   spec.Pipeline
 		key    string
@@ -360,6 +363,13 @@ func TestShapedShortcutsAgreeOnHardCases(t *testing.T) {
 				Exclude: []string{"m.value.secret"}, Types: map[string]string{"m": "map<string,string>"},
 			}},
 			values: []string{`{"m":{"k":{"b":1,"secret":"hidden"}}}`},
+		},
+		"a later schema says map": {
+			rule: spec.Pipeline{Format: spec.FormatConnectJSON, Columns: spec.Columns{Exclude: []string{"m.value.b"}}},
+			values: []string{
+				nested(nest("m", "record", nest("k", "record", leaf("b", "long")))),
+				nested(nest("m", "map", nest("", "record", leaf("b", "long")))),
+			},
 		},
 		"two spellings of a renamed field": {
 			rule:   spec.Pipeline{Columns: spec.Columns{Rename: map[string]string{"ID": "a", "id": "b"}}},
@@ -394,7 +404,8 @@ func TestShapedShortcutsAgreeOnHardCases(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			rule := c.rule
-			rule.Table, rule.Create, rule.Columns.Evolve, rule.Format = "db.a", true, true, spec.FormatJSON
+			rule.Table, rule.Create, rule.Columns.Evolve = "db.a", true, true
+			rule.Format = cmp.Or(rule.Format, spec.FormatJSON)
 			rule.Limits = spec.Limits{RecordSize: 1 << 20, Depth: 7, Columns: 100}
 			var records []pipeline.Record
 			for offset, value := range slices.Concat(c.values[:1], c.values, c.values) {
