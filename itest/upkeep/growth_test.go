@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+
 	"github.com/icefence/icefence/control"
 	"github.com/icefence/icefence/itest/internal/proc"
 	"github.com/icefence/icefence/itest/internal/pyiceberg"
@@ -40,6 +42,12 @@ func TestGrowth(t *testing.T) {
 	g := stack.NewGroup(t, rig.GroupOptions{
 		Dir: t.TempDir(), Flags: []string{"--config", settings, "--interval", interval.String()},
 	})
+	if !*scan {
+		// Nothing reads the topic again, and at the full load it would take 20 GB.
+		_, err := stack.Kafka.Admin.AlterTopicConfigs(t.Context(),
+			[]kadm.AlterConfig{{Name: "retention.bytes", Value: new("1000000000")}}, g.Topic)
+		must(t, err)
+	}
 	coordinator, worker, clicks := g.Start("coordinator"), g.Start("worker"), newProducer(t, g.Topic)
 	began := time.Now()
 	samples := drive(t, g, clicks, coordinator)
@@ -57,6 +65,9 @@ func TestGrowth(t *testing.T) {
 	recordMetadata(t, g)
 	must(t, g.Table.HoldsOnce(clicks.sent))
 	g.Run("audit", "--limit", "1")
+	if !*scan {
+		return
+	}
 
 	dir, once := t.TempDir(), stack.NewProcesses(t)
 	once.Run("run", "--once", "--config", settings, "--interval", "1h",
@@ -92,7 +103,7 @@ func drive(t *testing.T, g *rig.Group, clicks *producer, coordinator *proc.Proce
 		samples = append(samples, sample{done.At.Sub(decisions[len(decisions)-1].At), usage.CPU})
 		since, frontier = done.Next, done.Event.Frontier[g.Topic][0]
 		if len(samples)%1000 == 0 {
-			t.Logf("%d commits", len(samples))
+			t.Logf("%d commits, at %s", len(samples), time.Now().Format(time.TimeOnly))
 		}
 	}
 	return samples
