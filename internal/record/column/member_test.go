@@ -20,7 +20,8 @@ var memberTypes = []iceberg.Type{
 func layoutOfTypes(t testing.TB, required bool, types ...iceberg.Type) *Layout {
 	var fields []iceberg.NestedField
 	for i, each := range types {
-		fields = append(fields, iceberg.NestedField{ID: i + 1, Name: fmt.Sprint("f", i), Type: each, Required: required})
+		field := iceberg.NestedField{ID: i + 1, Name: fmt.Sprint("f", i), Type: each, Required: required}
+		fields = append(fields, field)
 	}
 	layout, err := NewLayout(iceberg.NewSchema(0, fields...))
 	if err != nil {
@@ -47,8 +48,8 @@ func appendToken(b *Buffer, node *Node, token string) bool {
 	text, closed := strings.CutSuffix(text, `"`)
 	switch {
 	case quoted:
-		return closed && !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > 127 || r == '"' || r == '\\' }) &&
-			b.AppendText(node, 0, []byte(text)) == OK
+		isSpecial := func(r rune) bool { return r < ' ' || r > 127 || r == '"' || r == '\\' }
+		return closed && !strings.ContainsFunc(text, isSpecial) && b.AppendText(node, 0, []byte(text)) == OK
 	case token == "null":
 		return b.AppendNull(node, 0) == OK
 	case token == "true", token == "false":
@@ -93,7 +94,8 @@ var memberSamples = []string{
 // The text ends where the readable memory does, or a little before.
 func TestValuesInOnePassAgreeWithTheGeneralWay(t *testing.T) {
 	page := syscall.Getpagesize()
-	memory, err := syscall.Mmap(-1, 0, 2*page, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+	memory, err := syscall.Mmap(-1, 0, 2*page,
+		syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
 	if err != nil || syscall.Mprotect(memory[page:], syscall.PROT_NONE) != nil {
 		t.Fatal(err)
 	}

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/icefence/icefence/internal/record/column"
-	"github.com/icefence/icefence/internal/record/decode/json"
 	"github.com/icefence/icefence/internal/record/pipeline"
 	"github.com/icefence/icefence/internal/record/spec"
 )
@@ -32,7 +31,7 @@ func TestRunsGiveWhatSingleRecordsGive(t *testing.T) {
 		var rows [2]*column.Buffer
 		var counts [2]pipeline.Counts
 		for i, limit := range []int{1, len(values)} {
-			l := loaderOf(t, &json.Decoder{}, func(rule *spec.Pipeline) {
+			l := loaderOf(t, nil, func(rule *spec.Pipeline) {
 				rule.Limits.RecordSize, rule.Tombstones = 200, spec.TombstonesSkip
 				rule.Columns.Exclude = [][]string{nil, {"secret"}}[seed%2]
 			})
@@ -54,7 +53,8 @@ func TestRunsGiveWhatSingleRecordsGive(t *testing.T) {
 			l.pipeline.Counts().MoveTo(&counts[i])
 		}
 		if rows[0].Rows() != rows[1].Rows() || !reflect.DeepEqual(counts[0], counts[1]) {
-			t.Fatalf("seed %d: %d rows and %+v, want %d and %+v", seed, rows[1].Rows(), counts[1], rows[0].Rows(), counts[0])
+			t.Fatalf("seed %d: %d rows and %+v, want %d and %+v",
+				seed, rows[1].Rows(), counts[1], rows[0].Rows(), counts[0])
 		}
 		for _, node := range rows[0].Layout.Leaves {
 			if !reflect.DeepEqual(rows[0].Leaf(node), rows[1].Leaf(node)) {
