@@ -4,7 +4,7 @@
 // repeats occur only at a few positions of each value, so this encoder looks only there.
 //
 // With the library's fastest encoder alone, click events take 76.6 bytes a row instead of 67.4 (14% more), and
-// loading them takes about 20% more CPU per record. To compare the two:
+// loading them takes about a third more CPU per record. To compare the two:
 //
 //	go test ./internal/record/formats -run '^$' -bench 'ToParquet$/json'
 package frame
