@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/icefence/icefence/internal/record/column"
+	"github.com/icefence/icefence/internal/record/decode"
 	"github.com/icefence/icefence/internal/record/pipeline"
 	"github.com/icefence/icefence/internal/record/spec"
 )
@@ -61,5 +63,36 @@ func TestRunsGiveWhatSingleRecordsGive(t *testing.T) {
 				t.Fatalf("seed %d: column %s differs", seed, node.Path)
 			}
 		}
+	}
+}
+
+// skippingKey reads any key as a number, and reports that it has skipped a field of those that are not empty.
+type skippingKey struct{}
+
+func (skippingKey) Decode(
+	tree *decode.Tree, root *decode.Value, data []byte, _ []decode.Header,
+) (decode.Need, *column.RecordError) {
+	if len(data) > 0 {
+		tree.Unknown.Add(decode.UnknownField{Message: "Key", Number: 2})
+	}
+	root.SetInt(1)
+	return nil, nil
+}
+
+func TestAKeyThatEndsARunHasItsUnknownFieldsCounted(t *testing.T) {
+	l := loaderFor(t, decode.Format{Key: skippingKey{}}, func(rule *spec.Pipeline) {
+		rule.Columns.Copy = map[string]string{"key": "k"}
+	})
+	l.fetch(slices.Repeat([][]byte{[]byte(`{"id":1}`)}, 200))
+	for i := range l.records {
+		l.records[i].Key = []byte{}
+	}
+	l.load()
+	for _, i := range []int{50, 100, 150} {
+		l.records[i].Key = []byte{1}
+	}
+	l.load()
+	if got := l.pipeline.Counts().Unknown(); got.Records != 3 {
+		t.Errorf("counted %+v, want 3 records", got)
 	}
 }

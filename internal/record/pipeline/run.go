@@ -24,9 +24,11 @@ func (p *Pipeline) runTable() *Table {
 // and about how many bytes they stage.
 func (p *Pipeline) takeRun(t *Table, partition int32, records []Record, room int) (n, staged int) {
 	defer func() {
-		// The record that ended the run is offered next, which reports whatever is wrong with it.
+		// The record that ended the run is offered next, which reports whatever is wrong with it. Its key is decoded
+		// again, or the key's unknown fields would go uncounted.
 		_ = recover()
 		t.rows.Rollback()
+		t.source.moveTo(nil)
 		p.unknown = p.unknown[:0]
 	}()
 	t.noted.reset()
