@@ -11,7 +11,10 @@ import (
 
 // A [Test] comes from an expression of at most maxTestBytes, and searches texts of at most MaxSearchedBytes. So it
 // stays below [CostLimit].
-const maxTestBytes, MaxSearchedBytes = 4 << 10, 4 << 10
+const (
+	maxTestBytes     = 4 << 10
+	MaxSearchedBytes = 4 << 10
+)
 
 // Operator is what a [Test] does.
 type Operator uint8

@@ -223,7 +223,8 @@ func TestManyTables(t *testing.T) {
 	for _, shape := range []string{"one topic", "a topic each"} {
 		t.Run(shape, func(t *testing.T) {
 			// The broker is the test's own, since it keeps a file open for each partition.
-			s, err := stack, error(nil)
+			s := stack
+			var err error
 			options := kafka.Options{Properties: []string{"log.index.size.max.bytes=4096"}}
 			s.Kafka, err = kafka.Start(t.TempDir(), options)
 			must(t, err)

@@ -60,7 +60,8 @@ type wide struct {
 
 // newWide starts a broker of its own, since a broker keeps a file open for each partition.
 func newWide(t *testing.T, topics, each int, properties ...string) *wide {
-	s, err := stack, error(nil)
+	s := stack
+	var err error
 	properties = append(properties, "log.index.size.max.bytes=4096")
 	s.Kafka, err = kafka.Start(t.TempDir(), kafka.Options{Part: kafkaPart, Properties: properties})
 	must(t, err)

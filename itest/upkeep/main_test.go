@@ -30,7 +30,7 @@ var (
 	commits  = flag.Int("upkeep.commits", fullCommits, "commits to the table that grows")
 	interval = flag.Duration("upkeep.interval", 50*time.Millisecond, "its --interval")
 	records  = flag.Int("upkeep.records", 500, "records in each of its commits; its target file size shrinks in step")
-	scan     = flag.Bool("upkeep.scan", true, "compare scans of it with one load, for which PyIceberg may hold all rows")
+	scan     = flag.Bool("upkeep.scan", true, "compare its scans with one load's; PyIceberg may hold all rows")
 	duration = flag.Duration("upkeep.duration", 5*time.Minute, "how long latency is measured, always at the full load")
 )
 

@@ -24,7 +24,7 @@ const kafkaTimeout = 5 * time.Second
 
 // Result holds the audits that could be made.
 type Result struct {
-	Tables   []*catalog.Audit          `json:"tables"`
+	Tables   []*catalog.Audit `json:"tables"`
 	Archives []*archive.Audit `json:"archives,omitempty"`
 	// NoCommits is set if the catalog was searched, and none of its tables has commits to check.
 	NoCommits bool `json:"-"`

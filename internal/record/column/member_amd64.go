@@ -10,6 +10,8 @@ var canAppendMembers = cpu.X86.HasAVX2 && cpu.X86.HasBMI1
 func appendMembers(b *Buffer, first *Member, visit uint64, text []byte, pos int) (end int, last *Member, count int)
 
 // vectors are the constants of appendMembers.
+//
+//nolint:unused // The assembly reads it.
 var vectors = memberVectors{
 	alignRight: [32]int8{-1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1,
 		0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15},
@@ -29,6 +31,7 @@ var vectors = memberVectors{
 	nine:       9,
 }
 
+//nolint:unused // The assembly reads it.
 type memberVectors struct {
 	// The 16 bytes from alignRight[n] on are the shuffle that moves n digits to the end, after zeros.
 	alignRight [32]int8

@@ -118,7 +118,7 @@ var loads = []load{
 	{name: "shaped-protobuf", format: spec.FormatProtobuf, shaped: true},
 	{name: "debezium", changes: true}, {name: "debezium-avro", format: spec.FormatAvro, changes: true},
 	{name: "debezium-connect-json", format: spec.FormatConnectJSON, changes: true},
-	{name: "shuffled", reshape: func(b testing.TB, clicks [][]byte) [][]byte { return shuffleKeys(b, clicks) }},
+	{name: "shuffled", reshape: shuffleKeys},
 	{name: "sparse", reshape: func(_ testing.TB, clicks [][]byte) [][]byte { return sparseRecords(len(clicks)) }},
 	{
 		name: "partitioned",

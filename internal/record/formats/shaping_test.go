@@ -127,8 +127,8 @@ func (m maker) records(rule spec.Pipeline, count int) (records []pipeline.Record
 		if m.IntN(2) == 0 {
 			record.Headers = []pipeline.Header{{Key: "h", Value: []byte("v")}}
 		}
-		switch {
-		case m.oddly():
+		switch isTombstone := m.oddly(); {
+		case isTombstone:
 			record.Value = nil
 		case m.oddly():
 			record.Value = record.Value[:m.IntN(len(record.Value))]
