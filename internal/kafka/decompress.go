@@ -91,14 +91,18 @@ func (d *Decompressor) Measure(
 }
 
 func (d *Decompressor) decompress(compressed []byte, codec kgo.CompressionCodecType) ([]byte, error) {
-	if codec == kgo.CodecLz4 && d.pool != nil {
-		plain, ok := appendLZ4(d.pool.GetDecompressBytes(compressed, codec)[:0], compressed, int(d.limit/growth))
-		if ok {
-			return plain, nil
-		}
-		d.pool.PutDecompressBytes(plain)
+	if codec != kgo.CodecLz4 || d.pool == nil {
+		return d.codecs.Decompress(compressed, codec)
 	}
-	return d.codecs.Decompress(compressed, codec)
+	plain, err := appendLZ4(d.pool.GetDecompressBytes(compressed, codec)[:0], compressed, int(d.limit/growth))
+	if err == nil {
+		return plain, nil
+	}
+	d.pool.PutDecompressBytes(plain)
+	if errors.Is(err, errUnusualFrame) {
+		return d.codecs.Decompress(compressed, codec)
+	}
+	return nil, err
 }
 
 // narrowWindow returns a copy of a zstd frame that declares a window of at most limit bytes, and the window that the

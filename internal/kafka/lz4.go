@@ -2,17 +2,21 @@ package kafka
 
 import (
 	"encoding/binary"
+	"errors"
 	"slices"
 
 	"github.com/pierrec/lz4/v4"
 )
 
-// appendLZ4 decompresses a frame of independent blocks, as every producer writes it, to at most limit bytes. If it
-// returns false, the library's reader must judge the frame.
+// errUnusualFrame says that the library's reader must judge a frame.
+var errUnusualFrame = errors.New("not a whole lz4 frame of independent blocks")
+
+// appendLZ4 decompresses a frame of independent blocks, as every producer writes it. It returns [ErrLargeBatch] if the
+// content may pass limit bytes, and [errUnusualFrame] for any other failure.
 //
-// That reader copies each block twice and hashes the content, which more than doubles the time. The frame's checksums
-// are not verified here, since the batch's CRC-32C covers all its bytes.
-func appendLZ4(dst, frame []byte, limit int) (_ []byte, ok bool) {
+// The library's reader copies each block twice and hashes the content, which more than doubles the time. The frame's
+// checksums are not verified here, since the batch's CRC-32C covers all its bytes.
+func appendLZ4(dst, frame []byte, limit int) ([]byte, error) {
 	const (
 		magic, headerBytes, checksumBytes = 0x184D2204, 7, 4
 		versionOneIndependent, stored     = 0x60, 1 << 31
@@ -21,32 +25,37 @@ func appendLZ4(dst, frame []byte, limit int) (_ []byte, ok bool) {
 	)
 	if len(frame) < headerBytes || binary.LittleEndian.Uint32(frame) != magic ||
 		frame[4]&^(blockChecksums|contentSize|contentChecksum) != versionOneIndependent {
-		return dst, false
+		return dst, errUnusualFrame
 	}
 	flags, blockBytes := frame[4], 1<<(8+2*(frame[5]>>4&7))
 	optional := func(flag byte, size int) int { return min(int(flags&flag), 1) * size }
-	for at := headerBytes + optional(contentSize, 8); at+4 <= len(frame) && len(dst) <= limit; {
+	for at := headerBytes + optional(contentSize, 8); at+4 <= len(frame); {
 		header := binary.LittleEndian.Uint32(frame[at:])
-		rest, size := frame[at+4:], int(header&^stored)
+		rest, size, left := frame[at+4:], int(header&^stored), limit-len(dst)
+		var ok bool
 		switch {
-		case header == 0:
-			return dst, len(rest) == optional(contentChecksum, checksumBytes)
+		case header == 0 && len(rest) == optional(contentChecksum, checksumBytes):
+			return dst, nil
 		case size == 0, size > min(len(rest), blockBytes):
-			return dst, false
-		case header&stored != 0:
-			dst = append(dst, rest[:size]...)
-		default:
-			if dst, ok = appendLZ4Block(dst, rest[:size], min(blockBytes, limit-len(dst))); !ok {
-				return dst, false
-			}
+			return dst, errUnusualFrame
+		case header&stored == 0:
+			dst, ok = appendLZ4Block(dst, rest[:size], min(blockBytes, left), left)
+		case size <= left:
+			dst, ok = append(dst, rest[:size]...), true
+		}
+		if !ok && left < blockBytes {
+			return dst, ErrLargeBatch
+		} else if !ok {
+			break
 		}
 		at += 4 + size + optional(blockChecksums, checksumBytes)
 	}
-	return dst, false
+	return dst, errUnusualFrame
 }
 
-// appendLZ4Block grows dst until the block fits, since a block does not say how long its content is.
-func appendLZ4Block(dst, block []byte, most int) (_ []byte, ok bool) {
+// appendLZ4Block grows dst until the block fits, since a block does not say how long its content is. That is at
+// most `most` bytes, and dst never needs more than left.
+func appendLZ4Block(dst, block []byte, most, left int) (_ []byte, ok bool) {
 	// The library crashes on a nil destination.
 	for dst = slices.Grow(dst, 1); ; {
 		room := min(cap(dst)-len(dst), most)
@@ -56,6 +65,6 @@ func appendLZ4Block(dst, block []byte, most int) (_ []byte, ok bool) {
 		if room == most {
 			return dst, false
 		}
-		dst = slices.Grow(dst, min(max(2*room, 4*len(block)), most))
+		dst = slices.Grow(dst, min(max(2*room, 4*len(block), len(dst)), left))
 	}
 }

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -36,15 +37,15 @@ func TestLZ4FramesAreReadWithEveryOption(t *testing.T) {
 		frame := lz4Frame(t, content, lz4.ChecksumOption(seed&1 == 0), lz4.BlockChecksumOption(seed&2 == 0),
 			lz4.SizeOption(uint64(len(content)*(seed>>2&1))),
 			lz4.BlockSizeOption([]lz4.BlockSize{lz4.Block64Kb, lz4.Block256Kb}[seed>>4&1]))
-		got, ok := appendLZ4(make([]byte, 0, random.IntN(2*len(content))), frame, len(content))
-		if !ok || !bytes.Equal(got, content) {
-			t.Fatalf("seed %d: %d bytes came back as %d, %v", seed, len(content), len(got), ok)
+		got, err := appendLZ4(make([]byte, 0, random.IntN(2*len(content))), frame, len(content))
+		if err != nil || !bytes.Equal(got, content) {
+			t.Fatalf("seed %d: %d bytes came back as %d, %v", seed, len(content), len(got), err)
 		}
-		if _, ok := appendLZ4(nil, frame, len(content)-1); ok {
-			t.Fatalf("seed %d: the limit was passed", seed)
+		if _, err := appendLZ4(nil, frame, len(content)-1); !errors.Is(err, ErrLargeBatch) {
+			t.Fatalf("seed %d: %v beyond the limit", seed, err)
 		}
 		for _, other := range [][]byte{frame[:random.IntN(len(frame))], bytes.Repeat(frame, 2)} {
-			if _, ok := appendLZ4(nil, other, 1<<20); ok {
+			if _, err := appendLZ4(nil, other, 1<<20); !errors.Is(err, errUnusualFrame) {
 				t.Fatalf("seed %d: %d bytes were taken for the frame of %d", seed, len(other), len(frame))
 			}
 		}
@@ -56,8 +57,8 @@ func FuzzLZ4AgreesWithTheLibrary(f *testing.F) {
 	f.Add(lz4Frame(f, []byte("short"), lz4.BlockChecksumOption(true), lz4.SizeOption(5)))
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		const limit = 1 << 16
-		got, ok := appendLZ4(nil, frame, limit)
-		if !ok {
+		got, err := appendLZ4(nil, frame, limit)
+		if err != nil {
 			return
 		}
 		// The library also refuses wrong checksums.
