@@ -16,7 +16,11 @@ func TestTheRecordAfterARefreshMeetsTheNewColumns(t *testing.T) {
 		r.clock = r.clock.Add(2 * maxCallWait)
 		if duringCall {
 			r.clock = r.clock.Add(refreshAfter + time.Second)
-			r.Take([]pipeline.Batch{r.batch(`{"n":2}`)})
+			// The call must outlast the Take, which would otherwise go on and take the record.
+			batch := r.batch(`{"n":2}`)
+			r.catalog.mu.Lock()
+			r.Take([]pipeline.Batch{batch})
+			r.catalog.mu.Unlock()
 			_ = r.Wait(t.Context())
 		}
 		r.catalog.setSchema(events, schemaOf(t, `[{"id":20,"name":"n","type":"double","required":false}]`))
