@@ -33,7 +33,7 @@ type Meter struct {
 // OpenGroups is the part of Fixed that open row groups may use.
 func (m *Meter) OpenGroups() int64 { return m.Limit / 3 }
 
-// OpenGroup is the most that one of them may use. A larger row group would save under 2% of a file's size.
+// OpenGroup is the most that one of them may use. A larger row group would save about 3% of a file's size.
 func (m *Meter) OpenGroup() int64 { return m.Limit / 5 }
 
 // stuck returns the Stuck bytes, up to Limit. They are subtracted from both room and used, so that a hanging store does
