@@ -1,7 +1,6 @@
 package datafile
 
 import (
-	"encoding/binary"
 	"math"
 	"math/bits"
 
@@ -106,16 +105,6 @@ func (d *dictionary) width() int { return max(bits.Len(uint(d.values.Values()-1)
 
 func (d *dictionary) size() int64 {
 	return d.values.Size() + int64(4*cap(d.slots)+16*cap(d.entries))
-}
-
-// head returns the first eight bytes of the value data[:length] as a big-endian word, padded with zeros.
-func head(data []byte, length uint32) uint64 {
-	if len(data) < 8 {
-		var word [8]byte
-		copy(word[:], data)
-		data = word[:]
-	}
-	return binary.BigEndian.Uint64(data) &^ (math.MaxUint64 >> (8 * uint64(length)))
 }
 
 // take cuts the first n items off a slice.

@@ -3,6 +3,7 @@ package datafile
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"math"
 	"unicode/utf8"
 
@@ -79,6 +80,16 @@ func (s *statistics) boundBytes(node *column.Node, leaf *column.Leaf) {
 		}
 		data = data[length:]
 	}
+}
+
+// head returns the first eight bytes of the value data[:length] as a big-endian word, padded with zeros.
+func head(data []byte, length uint32) uint64 {
+	if len(data) < 8 {
+		var word [8]byte
+		copy(word[:], data)
+		data = word[:]
+	}
+	return binary.BigEndian.Uint64(data) &^ (math.MaxUint64 >> (8 * uint64(length)))
 }
 
 func (s *statistics) include(node *column.Node, value column.Value) {

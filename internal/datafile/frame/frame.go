@@ -56,7 +56,7 @@ func (e *Encoder) Size() int { return cap(e.out) }
 
 // Encode returns a frame that is valid until the next call. The page must be shorter than 2 GiB.
 func (e *Encoder) Encode(page []byte, hint Hint) []byte {
-	const oneSegmentWithSizeInFourBytes, emptyLastBlock = 2<<6 | 1<<5, 1
+	const oneSegmentWithSizeInFourBytes = 2<<6 | 1<<5
 	e.out = append(binary.LittleEndian.AppendUint32(e.out[:0], magic), oneSegmentWithSizeInFourBytes)
 	e.out, e.distance = binary.LittleEndian.AppendUint32(e.out, uint32(len(page))), 0
 	if hint.Doubles {
@@ -81,13 +81,12 @@ func (e *Encoder) Encode(page []byte, hint Hint) []byte {
 	for at := start; at < len(page); at += size {
 		e.block(page[:min(at+size, len(page))], at, hint)
 	}
-	e.out = appendLittle(e.out, 3, emptyLastBlock)
+	e.out = appendLittle(e.out, 3, rawBlock|lastBlock)
 	return e.out
 }
 
 // block appends page[at:], which starts with a record.
 func (e *Encoder) block(page []byte, at int, hint Hint) {
-	const raw, compressed = 0, 2 << 1
 	start, distance := len(e.out), e.distance
 	e.out = append(e.out, 0, 0, 0)
 	if each, ok := e.repeatedEnd(page, at, hint); ok {
@@ -104,20 +103,17 @@ func (e *Encoder) block(page []byte, at int, hint Hint) {
 		e.appendLiterals(e.gather(page[at:], found))
 		e.appendSequences(found, nil)
 	}
-	header := (len(e.out)-start-3)<<3 | compressed
+	header := (len(e.out)-start-3)<<3 | compressedBlock
 	if size := len(page) - at; len(e.out)-start-3 >= size {
-		header, e.out, e.distance = size<<3|raw, append(e.out[:start+3], page[at:]...), distance
+		header, e.out, e.distance = size<<3|rawBlock, append(e.out[:start+3], page[at:]...), distance
 	}
-	e.out[start], e.out[start+1], e.out[start+2] = byte(header), byte(header>>8), byte(header>>16)
+	putLittle(e.out[start:start+3], uint64(header))
 }
 
 func (e *Encoder) appendLiterals(literals []byte) {
-	const raw, huffmanInFourStreams, longestSizes = 0, 2, 3 << 2
-	size := uint64(len(literals))<<4 | longestSizes
 	start := len(e.out)
 	if out, ok := e.text.appendCoded(append(e.out, 0, 0, 0, 0, 0), literals); ok {
-		var header [8]byte
-		copy(out[start:], appendLittle(header[:0], 5, uint64(len(out)-start-5)<<22|size|huffmanInFourStreams))
+		putLittle(out[start:start+5], fourStreamsHeader(len(literals), len(out)-start-5))
 		e.out = out
 		return
 	}
@@ -125,13 +121,9 @@ func (e *Encoder) appendLiterals(literals []byte) {
 		e.huffman.Reuse, e.huffman.WantLogLess = huff0.ReusePolicyNone, 5
 		// An error means that Huffman coding would not save space.
 		if coded, _, err := huff0.Compress4X(literals, &e.huffman); err == nil {
-			e.out = append(appendLittle(e.out, 5, uint64(len(coded))<<22|size|huffmanInFourStreams), coded...)
+			e.out = append(appendLittle(e.out, 5, fourStreamsHeader(len(literals), len(coded))), coded...)
 			return
 		}
 	}
-	e.out = append(appendLittle(e.out, 3, size|raw), literals...)
-}
-
-func appendLittle(dst []byte, size int, value uint64) []byte {
-	return binary.LittleEndian.AppendUint64(dst, value)[:len(dst)+size]
+	e.out = appendRawLiterals(e.out, literals)
 }

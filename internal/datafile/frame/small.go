@@ -41,7 +41,7 @@ type tree struct {
 // EncodeSmall is [Encoder.Encode] for a page of up to SmallBytes, in which it looks for any repeats. Pages of the
 // same kind are expected to have similar bytes. A wrong kind only takes time.
 func (e *Encoder) EncodeSmall(page []byte, hint Hint, kind int) []byte {
-	const oneSegment, sizeInTwoBytes, lastBlock, compressed = 1 << 5, 1 << 6, 1, 2 << 1
+	const oneSegment, sizeInTwoBytes = 1 << 5, 1 << 6
 	e.out, e.distance = binary.LittleEndian.AppendUint32(e.out[:0], magic), 0
 	if len(page) < 256 {
 		e.out = append(e.out, oneSegment, byte(len(page)))
@@ -63,12 +63,11 @@ func (e *Encoder) EncodeSmall(page []byte, hint Hint, kind int) []byte {
 		e.out = e.small.appendLiterals(append(e.out, 0, 0, 0), e.gather(page, found), &(*kept).tree)
 		e.appendSequences(found, &(*kept).tables)
 		if size := len(e.out) - start - 3; size < len(page) {
-			header := size<<3 | compressed | lastBlock
-			e.out[start], e.out[start+1], e.out[start+2] = byte(header), byte(header>>8), byte(header>>16)
+			putLittle(e.out[start:start+3], uint64(size)<<3|compressedBlock|lastBlock)
 			return e.out
 		}
 	}
-	e.out = append(appendLittle(e.out[:start], 3, uint64(len(page))<<3|lastBlock), page...)
+	e.out = append(appendLittle(e.out[:start], 3, uint64(len(page))<<3|rawBlock|lastBlock), page...)
 	return e.out
 }
 
@@ -116,8 +115,6 @@ func commonPrefix(earlier, later []byte) (n int) {
 }
 
 func (c *smallCoder) appendLiterals(out, literals []byte, t *tree) []byte {
-	const raw, huffman, longestSizes = 0, 2, 3 << 2
-	size := uint64(len(literals)) << 4
 	ready := t.adapt(literals)
 	if ready {
 		code, oneStream := huff0.Compress4X, len(literals) < 1<<10
@@ -127,16 +124,16 @@ func (c *smallCoder) appendLiterals(out, literals []byte, t *tree) []byte {
 		t.Reuse, t.Out = huff0.ReusePolicyMust, c.coded
 		streams, _, err := code(literals, &t.Scratch)
 		c.coded, t.Out, t.OutData = t.Out, nil, nil
-		if coded := uint64(len(t.description) + len(streams)); err == nil && coded < uint64(len(literals)) {
+		if coded := len(t.description) + len(streams); err == nil && coded < len(literals) {
 			if oneStream {
-				out = appendLittle(out, 3, coded<<14|size|huffman)
+				out = appendLittle(out, 3, oneStreamHeader(len(literals), coded))
 			} else {
-				out = appendLittle(out, 5, coded<<22|size|longestSizes|huffman)
+				out = appendLittle(out, 5, fourStreamsHeader(len(literals), coded))
 			}
 			return append(append(out, t.description...), streams...)
 		}
 	}
-	return append(appendLittle(out, 3, size|longestSizes|raw), literals...)
+	return appendRawLiterals(out, literals)
 }
 
 // adapt makes the tree suit the literals. It returns false if Huffman coding would save little.
